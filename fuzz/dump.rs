@@ -3,15 +3,16 @@
 
 #![no_main]
 
+use analysis::host_status::ClusterStatus;
 use jiff::Timestamp;
 use metal_csr_approver::{
-    decision,
     dump::{Dump, DumpOptions},
     import::{Import, ImportError},
+    report::{Format, Report, explain::ExplainReport, hosts::HostsReport, requests::ApproveReport},
+};
+use rules::{
+    decision,
     policy::settings::{DEFAULT_NAMESPACE, Settings},
-    report::{
-        Format, Report, explain::ExplainReport, host_status::ClusterStatus, hosts::HostsReport, requests::ApproveReport,
-    },
     store::Store,
 };
 

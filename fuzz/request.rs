@@ -3,7 +3,7 @@
 #![no_main]
 
 use data_encoding::BASE64;
-use metal_csr_approver::model::csr;
+use rules::model::csr;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let pem =

@@ -105,7 +105,7 @@ pub fn main() -> ExitCode {
     match result {
         Ok(exit) => ExitCode::from(exit as u8),
         Err(error) => {
-            output::print_diagnostic("error", &crate::text::format_error_chain(error.as_ref()));
+            output::print_diagnostic("error", &rules::text::format_error_chain(error.as_ref()));
             ExitCode::from(2)
         }
     }

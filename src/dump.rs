@@ -5,7 +5,6 @@
 
 mod compression;
 mod documents;
-pub mod input;
 mod links;
 mod objects;
 mod redaction;
@@ -21,9 +20,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use rules::text;
+
 use self::traversal::Traversal;
 pub use self::{objects::Objects, whole_objects::WholeObjectFilter};
-use crate::text;
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {}", text::escape_text(file), text::escape_text(cause))]

@@ -11,20 +11,17 @@ mod merge;
 use std::{collections::HashSet, hash::Hash, net::IpAddr};
 
 use jiff::Timestamp;
-use serde_json::json;
-
-pub use self::export::export_nodes;
-use crate::{
+use rules::{
     model::{
         address::{self, Mac},
         name::Name,
     },
-    policy::{
-        Policy, PolicyError,
-        document::{CommentedValue, PolicyDocument},
-        value::HostName,
-    },
+    policy::{Policy, PolicyError, value::HostName},
 };
+use serde_json::json;
+
+pub use self::export::export_nodes;
+use crate::policy_document::{CommentedValue, PolicyDocument};
 
 const HEADER: &str = "\
 # IMPORTED: REVIEW BEFORE USE. Each name and address below becomes evidence.

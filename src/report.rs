@@ -1,31 +1,20 @@
 //! What the commands print: text for people, or the same data as JSON or YAML.
 
-pub mod decision_text;
 pub mod diagnosis;
-mod evidence_text;
+pub mod draft;
 pub mod explain;
 pub mod history;
-pub mod host_status;
 pub mod hosts;
-mod identification;
-pub mod name_order;
-mod proof;
-mod reason_text;
-mod remedy_proofs;
-mod remedy_text;
 pub mod requests;
-mod suggestions;
 mod text_writer;
 pub mod wait;
-pub mod wait_condition;
-mod warnings;
 
 use std::io::{self, Write};
 
+use rules::text;
 use serde::Serialize;
 
 pub use self::text_writer::TextWriter;
-use crate::text;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
 #[strum(serialize_all = "lowercase")]

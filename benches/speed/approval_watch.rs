@@ -3,7 +3,7 @@
 use std::{collections::HashSet, time::Duration};
 
 use futures::{Stream, StreamExt};
-use metal_csr_approver::parse::PrunedValue;
+use rules::parse::PrunedValue;
 use serde_json::Value;
 
 use crate::{

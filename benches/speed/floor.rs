@@ -2,7 +2,7 @@
 
 use futures::{Stream, StreamExt, channel::mpsc};
 use http_body_util::BodyExt;
-use metal_csr_approver::parse::PrunedValue;
+use rules::parse::PrunedValue;
 use serde_json::{Value, json};
 
 use crate::{

@@ -4,8 +4,20 @@ mod once;
 
 use std::collections::{BTreeSet, HashMap};
 
+use analysis::wait_condition::WaitScope;
 use anyhow::bail;
 use jiff::Timestamp;
+use rules::{
+    decision::{Verdict, decide_csr},
+    model::csr::Csr,
+    policy::{
+        settings::{Recovery, Settings},
+        value::Period,
+    },
+    store::Store,
+    text,
+};
+use writer::controller::{cache::Cache, list::ListOrder, lookup::Lookups};
 
 use super::{
     Exit,
@@ -15,18 +27,7 @@ use super::{
     snapshot::{Snapshot, require_one_cluster, select_subject},
     source::Source,
 };
-use crate::{
-    controller::{cache::Cache, list::ListOrder, lookup::Lookups},
-    decision::{Verdict, decide_csr},
-    model::csr::Csr,
-    policy::{
-        settings::{Recovery, Settings},
-        value::Period,
-    },
-    report::{requests::ApproveReport, wait_condition::WaitScope},
-    store::Store,
-    text,
-};
+use crate::report::requests::ApproveReport;
 
 const EXAMPLES: &str = "\
 Examples:

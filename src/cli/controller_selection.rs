@@ -3,19 +3,14 @@
 use std::{fmt, str::FromStr};
 
 use anyhow::{Context, bail};
+use rules::{policy::settings::Settings, text};
+use writer::kubernetes::{ApiError, Clusters};
 
 use super::{
     controller_settings::parse_arguments,
     options::{Options, parse_namespace},
 };
-use crate::{
-    kubernetes::{
-        ApiError, Clusters,
-        installation::{Installation, list_authorized_installations, read_installation},
-    },
-    policy::settings::Settings,
-    text,
-};
+use crate::cluster::installation::{Installation, list_authorized_installations, read_installation};
 
 const DEFAULT_CONTROLLER_NAMESPACE: &str = "metal-csr-approver";
 pub(super) const OPT_OUT_HINT: &str = "pass --policy FILE, or --controller none for the defaults";

@@ -4,12 +4,10 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use clap::{CommandFactory, FromArgMatches};
+use rules::policy::{Policy, Renewal};
 
 use super::{Cli, options::Options};
-use crate::{
-    kubernetes::installation::Installation,
-    policy::{Policy, Renewal},
-};
+use crate::cluster::installation::Installation;
 
 #[derive(Clone)]
 pub(super) struct ControllerArguments {

@@ -4,8 +4,9 @@ mod create;
 mod files;
 mod revoke;
 
+use rules::{inventory::Host, model::resource::Key};
+
 use super::{Exit, options::Options};
-use crate::{inventory::Host, model::resource::Key};
 
 /// kube-controller-manager populates about 20 Secrets a second, and `create` waits for each with a timeout.
 const MAX_CONCURRENT_HOSTS: usize = 16;

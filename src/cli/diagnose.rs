@@ -1,7 +1,13 @@
 //! `diagnose`. It only reads.
 
+use analysis::{
+    diagnosis::{DiagnosisInputs, DiagnosisReport, OtherApprovers},
+    host_status::ClusterStatus,
+};
 use anyhow::Context;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use rules::policy::Policy;
+use writer::kubernetes::backoff::retry_with_backoff;
 
 use super::{
     Exit,
@@ -11,13 +17,8 @@ use super::{
     source::Source,
 };
 use crate::{
-    kubernetes::{auto_approval, backoff::retry_with_backoff},
-    policy::Policy,
-    report::{
-        Format,
-        diagnosis::{DiagnosisInputs, DiagnosisReport, OtherApprovers, render_draft_policy},
-        host_status::ClusterStatus,
-    },
+    cluster::auto_approval,
+    report::{Format, draft::render_draft_policy},
 };
 
 const EXAMPLES: &str = "\
@@ -71,7 +72,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let settings_source = [vec![settings_source.origin.to_string()], settings_source.notes].concat().join("; ");
     let report = DiagnosisReport::new(&store, &DiagnosisInputs { cluster, now, settings_source, other_approvers });
     match args.source.output {
-        Format::Markdown => output::print_text(&report.render_markdown())?,
+        Format::Markdown => output::print_text(&crate::report::diagnosis::render_markdown(&report))?,
         format => output::print_report(&report, format)?,
     }
     Ok(if report.has_holds() { Exit::Held } else { Exit::Clear })

@@ -1,6 +1,12 @@
 //! `explain`. It only reads, and exits 0 whatever the verdict.
 
+use analysis::host_status::{ClusterStatus, Subject};
 use anyhow::Context;
+use rules::{
+    decision,
+    model::csr::{Csr, CsrType},
+    store::Store,
+};
 
 use super::{
     Exit,
@@ -10,16 +16,7 @@ use super::{
     snapshot::{Snapshot, select_subject},
     source::Source,
 };
-use crate::{
-    decision,
-    model::csr::{Csr, CsrType},
-    report::{
-        explain::ExplainReport,
-        host_status::{ClusterStatus, Subject},
-        hosts::HostsReport,
-    },
-    store::Store,
-};
+use crate::report::{explain::ExplainReport, hosts::HostsReport};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -5,7 +5,13 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::ResourceExt;
+use rules::{
+    model::{admission_record::RECORD_NAMESPACE, resource::Kind},
+    policy::value::Period,
+    text,
+};
 use serde_json::Value;
+use writer::kubernetes::Clusters;
 
 use super::{
     Exit,
@@ -15,12 +21,9 @@ use super::{
     source::{Source, warn_about_missing_records},
 };
 use crate::{
+    cluster::saved_objects::select_saved_objects,
     dump::WholeObjectFilter,
-    kubernetes::{Clusters, saved_objects::select_saved_objects},
-    model::{admission_record::RECORD_NAMESPACE, resource::Kind},
-    policy::value::Period,
     report::history::{HistoryRenderer, HostHistory},
-    text,
 };
 
 #[derive(clap::Args)]

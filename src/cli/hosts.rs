@@ -6,8 +6,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use analysis::host_status::ClusterStatus;
 use anyhow::{Context, ensure};
 use jiff::Timestamp;
+use rules::policy::{MAX_POLICY_BYTES, value::Period};
+use writer::input;
 
 use super::{
     Exit,
@@ -17,10 +20,8 @@ use super::{
     source::Source,
 };
 use crate::{
-    dump::input,
     import::{self, Import},
-    policy::{MAX_POLICY_BYTES, value::Period},
-    report::{host_status::ClusterStatus, hosts::HostsReport},
+    report::hosts::HostsReport,
 };
 
 #[derive(clap::Args)]

@@ -6,11 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-
-use super::controller_selection::ControllerChoice;
-use crate::{
-    dump::input,
-    kubernetes::{Access, ApiClient, Clusters},
+use rules::{
     model::name::Name,
     policy::{
         MAX_POLICY_BYTES, Policy, Renewal,
@@ -19,6 +15,10 @@ use crate::{
     },
     text::quote_shell_argument,
 };
+use writer::input;
+use writer::kubernetes::{Access, ApiClient, Clusters};
+
+use super::controller_selection::ControllerChoice;
 
 pub(super) const POLICY_VARIABLE: &str = "METAL_CSR_APPROVER_POLICY";
 

@@ -3,11 +3,9 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::Context;
+use rules::text;
 
-use crate::{
-    report::{Format, Report},
-    text,
-};
+use crate::report::{Format, Report};
 
 const BUFFER_BYTES: usize = 64 << 10;
 

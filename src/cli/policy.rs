@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use anyhow::Context;
+use rules::{policy::Policy, text};
 
 use super::{
     Exit,
     options::{Options, read_policy},
     output,
 };
-use crate::{policy::Policy, text};
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {

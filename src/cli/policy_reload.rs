@@ -6,15 +6,15 @@ use anyhow::ensure;
 use data_encoding::HEXLOWER;
 use futures::Stream;
 use ring::digest::{SHA256, digest};
-use tokio::signal::unix::Signal;
-
-use super::options::{CommandTarget, Options, parse_policy, read_policy_text};
-use crate::{
-    controller::{lookup::Lookups, service::LoadedPolicy},
-    kubernetes::ApiClient,
+use rules::{
     policy::{Policy, settings::Settings},
     text,
 };
+use tokio::signal::unix::Signal;
+use writer::{controller::lookup::Lookups, kubernetes::ApiClient};
+
+use super::options::{CommandTarget, Options, parse_policy, read_policy_text};
+use crate::service::LoadedPolicy;
 
 /// A change is loaded once the file has stayed the same for one interval, so that a half-written file is not.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);

@@ -11,6 +11,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tracing_subscriber::{filter::Targets, prelude::*};
+use writer::kubernetes::{ApiClient, leader_election::LeaderElector};
 
 use super::{
     Exit,
@@ -18,10 +19,7 @@ use super::{
     policy_reload::{PolicyLoader, attach_lookups},
     shutdown::listen_for_shutdown,
 };
-use crate::{
-    controller::service::Service,
-    kubernetes::{ApiClient, leader_election::LeaderElector},
-};
+use crate::service::Service;
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9797);
 

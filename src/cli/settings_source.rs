@@ -3,18 +3,18 @@
 use std::fmt;
 
 use anyhow::{bail, ensure};
+use rules::{
+    policy::{Renewal, settings::Settings},
+    text,
+};
 use serde::Serialize;
+use writer::kubernetes::{Clusters, backoff::retry_with_backoff};
 
 use super::{
     controller_selection::{Candidates, ControllerChoice, OPT_OUT_HINT, select_controller},
     controller_settings::{build_policy, get_policy_text, locate_ca_file, parse_arguments},
     options::{CommandTarget, Options, POLICY_VARIABLE},
     output,
-};
-use crate::{
-    kubernetes::{Clusters, backoff::retry_with_backoff},
-    policy::{Renewal, settings::Settings},
-    text,
 };
 
 /// Where the settings came from, before the flags were added.

@@ -1,24 +1,26 @@
 //! One reading of a cluster, live or saved, for the commands that do not watch.
 
+use analysis::{host_status::Subject, name_order::sort_names};
 use anyhow::bail;
 use jiff::Timestamp;
+use rules::{
+    inventory::Host,
+    model::name::Name,
+    policy::settings::Settings,
+    store::{Store, TrackingReader},
+    text,
+};
+use writer::{
+    controller::{cache::Cache, list::ListOrder, lookup::Lookups},
+    kubernetes::Clusters,
+};
 
 use super::{
     options::Options,
     settings_source::{SettingsSource, resolve_live_settings},
     source::{SavedCluster, Source},
 };
-use crate::{
-    controller::{cache::Cache, list::ListOrder, lookup::Lookups},
-    dump::WholeObjectFilter,
-    inventory::Host,
-    kubernetes::Clusters,
-    model::name::Name,
-    policy::settings::Settings,
-    report::{host_status::Subject, name_order::sort_names},
-    store::{Store, TrackingReader},
-    text,
-};
+use crate::dump::WholeObjectFilter;
 
 pub(super) struct Snapshot {
     pub store: Store,

@@ -4,6 +4,12 @@ use std::{collections::BTreeSet, path::PathBuf};
 
 use anyhow::ensure;
 use jiff::Timestamp;
+use rules::{
+    model::{csr::Csr, resource::Kind},
+    policy::settings::{DEFAULT_NAMESPACE, Settings},
+    store::Store,
+    text,
+};
 
 use super::{
     controller_selection::{Candidates, get_hosted_controller_id},
@@ -12,13 +18,9 @@ use super::{
     settings_source::{SettingsOrigin, SettingsSource, resolve_dump_settings},
 };
 use crate::{
+    cluster::installation::list_saved_installations,
     dump::{Dump, DumpOptions, Objects, WholeObjectFilter},
-    kubernetes::installation::list_saved_installations,
-    model::{csr::Csr, resource::Kind},
-    policy::settings::{DEFAULT_NAMESPACE, Settings},
     report::Format,
-    store::Store,
-    text,
 };
 
 #[derive(clap::Args)]

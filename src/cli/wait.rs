@@ -4,10 +4,20 @@ mod console;
 
 use std::time::Duration;
 
+use analysis::decision_text::format_summary;
+use analysis::{
+    host_status::ClusterStatus,
+    wait_condition::{WaitCondition, WaitStatus},
+};
 use jiff::Timestamp;
+use rules::policy::settings::Settings;
 use tokio::{
     task::JoinSet,
     time::{Instant, sleep, sleep_until},
+};
+use writer::{
+    controller::{Controller, Observer, lookup::Lookups},
+    kubernetes::{ApiError, Clusters, backoff::get_retry_delay},
 };
 
 use self::console::Console;
@@ -16,14 +26,8 @@ use super::{
     shutdown::listen_for_shutdown, snapshot::require_one_cluster,
 };
 use crate::{
-    controller::{Controller, Observer, lookup::Lookups},
-    kubernetes::{ApiError, Clusters, backoff::get_retry_delay, wait_inputs},
-    policy::settings::Settings,
-    report::{
-        host_status::ClusterStatus,
-        wait::{WaitEnd, WaitReport},
-        wait_condition::{WaitCondition, WaitStatus},
-    },
+    cluster::wait_inputs,
+    report::wait::{WaitEnd, WaitReport},
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
@@ -82,7 +86,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
 
     let namespaces: Vec<String> = settings.namespaces.iter().cloned().collect();
     let lookups = Lookups::new(&settings.policy, Some(clusters.main.clone()))?;
-    let mut controller = Controller::start(&clusters, settings, lookups);
+    let mut controller = Controller::start(&clusters, settings, lookups, format_summary);
     let mut condition = WaitCondition::new(args.expect);
     let (mut next_poll_at, mut next_inputs_at) = (started_at, started_at);
     let (mut evaluated_at, mut evaluation_duration) = (started_at, Duration::ZERO);

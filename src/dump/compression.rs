@@ -103,7 +103,7 @@ pub(super) fn describe_corruption(error: io::Error) -> io::Error {
     if error.kind() == io::ErrorKind::FileTooLarge || message.starts_with(PREFIX) {
         return error;
     }
-    io::Error::other(format!("{PREFIX}: {}", crate::text::truncate_text(&message, 200)))
+    io::Error::other(format!("{PREFIX}: {}", rules::text::truncate_text(&message, 200)))
 }
 
 /// flate2's `MultiGzDecoder` rejects the zero padding that macOS's tar appends when it writes to a pipe.

@@ -2,20 +2,21 @@
 
 use std::collections::BTreeSet;
 
+use rules::{
+    model::resource::Kind,
+    parse::{self, PrunedValue},
+    text,
+};
 use serde_saphyr::UserMessageFormatter;
+use writer::input;
 
 use super::{
-    DumpError, DumpOptions, Warning, WarningType, input,
+    DumpError, DumpOptions, Warning, WarningType,
     objects::{self, ClusterIdentifier, SavedObject},
     redaction,
     select::{self, Selection},
     traversal::{MAX_FILE_BYTES, TextFile},
     whole_objects::WholeObjects,
-};
-use crate::{
-    model::resource::Kind,
-    parse::{self, PrunedValue},
-    text,
 };
 
 /// A CRD's schema, the deepest object in a cluster, nests about 50 deep. serde_json has the same limit.

@@ -5,8 +5,9 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
+use rules::model::index::hash_value;
+
 use super::select::is_always_selected;
-use crate::model::index::hash_value;
 
 /// Linux's limit.
 const MAX_LINK_HOPS: usize = 40;

@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use compact_str::CompactString;
 use jiff::Timestamp;
-
-use super::{DumpError, documents::ParsedFile};
-use crate::{
+use rules::{
     inventory::{Link, RecordCondition},
     model::{
         index,
@@ -17,6 +15,8 @@ use crate::{
     store::{Store, object::Object},
     text,
 };
+
+use super::{DumpError, documents::ParsedFile};
 
 #[derive(Default)]
 pub struct Objects {

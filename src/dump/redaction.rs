@@ -1,6 +1,6 @@
 //! Values that troubleshoot.sh, must-gather-clean or a person has replaced.
 
-use crate::{model::address, parse::PrunedValue};
+use rules::{model::address, parse::PrunedValue};
 
 /// troubleshoot.sh's mask. Unquoted, it is an undefined YAML alias.
 const MASK: &str = "***HIDDEN***";

@@ -7,9 +7,9 @@ use std::{
 };
 
 use regex::Regex;
+use rules::model::resource::Kind;
 
 use super::WholeObjectFilter;
-use crate::model::resource::Kind;
 
 pub(super) const INSIGHTS_ERROR: &str = "Insights archives are not supported: their objects have no kind, and their \
                                          CSRs no spec.request; collect a must-gather";

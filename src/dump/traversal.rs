@@ -6,10 +6,11 @@ use std::{
     path::Path,
 };
 
+use writer::input;
+
 use super::{
     DumpError, Warning, WarningType, WholeObjectFilter,
     compression::{self, Format, UnpackedBytes, describe_corruption},
-    input,
     links::ArchiveLinks,
     select::{self, Selection},
 };

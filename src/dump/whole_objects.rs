@@ -4,10 +4,9 @@
 use std::sync::LazyLock;
 
 use regex::Regex;
+use rules::model::admission_record::RECORD_NAMESPACE;
 use serde::Deserialize;
 use serde_json::{Map, Value};
-
-use crate::model::admission_record::RECORD_NAMESPACE;
 
 /// What a command needs whole, besides the Deployments and ConfigMaps that are labelled as a controller's.
 #[derive(Clone, Default)]

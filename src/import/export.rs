@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 
 use jiff::Timestamp;
-
-use super::ListedHost;
-use crate::{
+use rules::{
     model::address::{self, Family},
-    policy::document::{CommentedValue, PolicyDocument},
     store::{Store, TrackingReader},
     text,
 };
+
+use super::ListedHost;
+use crate::policy_document::{CommentedValue, PolicyDocument};
 
 const HEADER: &str = "\
 # DRAFT, SELF-REPORTED: REVIEW BEFORE USE.

@@ -1,5 +1,6 @@
 //! The OpenShift installer's install-config.yaml, agent-config.yaml and nodes-config.yaml.
 
+use rules::model::{address, name::Name};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
@@ -7,7 +8,6 @@ use serde::{
 use serde_saphyr::Spanned;
 
 use super::{DNS_NAME, HOSTNAME, HostList, IP_ADDRESS, ListedHost, MAC_ADDRESS, ValueType};
-use crate::model::{address, name::Name};
 
 const UNKNOWN_FORMAT: &str = "expected install-config.yaml, agent-config.yaml, nodes-config.yaml or the output of \
                               `virsh net-dumpxml`; pass saved objects with --from, and a policy with --policy";

@@ -1,12 +1,12 @@
 //! A libvirt network, as `virsh net-dumpxml` prints it.
 
 use roxmltree::{Document, Node};
-
-use super::{DNS_NAME, HOSTNAME, HostList, IP_ADDRESS, ListedHost, MAC_ADDRESS, ValueType, merge};
-use crate::model::{
+use rules::model::{
     address::{self, Mac},
     name::Name,
 };
+
+use super::{DNS_NAME, HOSTNAME, HostList, IP_ADDRESS, ListedHost, MAC_ADDRESS, ValueType, merge};
 
 pub(super) fn parse_network(xml: &str) -> Result<HostList, String> {
     let document = Document::parse(xml).map_err(|error| match error {

@@ -5,8 +5,9 @@ use std::{
     net::IpAddr,
 };
 
+use rules::model::{address::Mac, name::Name};
+
 use super::{HostList, ImportError, ListedHost, list_unique};
-use crate::model::{address::Mac, name::Name};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Identifier<'a> {

@@ -1,153 +1,144 @@
-//! The report of `diagnose`: the root causes, each with its evidence, its hosts and one fix.
+//! A diagnosis as terminal text and as Markdown.
 
-mod addresses;
-mod declarations;
-mod draft;
-mod host_causes;
-mod other_approvers;
-mod plan;
-mod render;
+use std::fmt::Write;
 
-use std::{cmp::Reverse, sync::Arc};
+use analysis::{
+    diagnosis::{Cause, DiagnosisReport},
+    name_order::strip_namespace,
+};
+use rules::text;
 
-use jiff::Timestamp;
-use serde::Serialize;
-
-use self::plan::Plan;
-pub use self::{draft::render_draft_policy, other_approvers::OtherApprovers};
-use super::name_order::sort_names;
-use crate::{
-    decision::Verdict,
-    inventory::{Host, HostStatus},
-    store::Store,
-    text,
+use crate::report::{
+    Report, TextWriter,
+    text_writer::{PLAIN, SUCCESS_STYLE, WARNING_STYLE},
 };
 
-/// What the caller knows about the run.
-pub struct DiagnosisInputs {
-    /// The API server, or the dump.
-    pub cluster: String,
-    pub now: Timestamp,
-    /// Where the settings came from.
-    pub settings_source: String,
-    pub other_approvers: OtherApprovers,
-}
+/// Of one cause in a terminal. The other formats have every host and command.
+const MAX_SHOWN_HOSTS: usize = 3;
+const MAX_SHOWN_COMMANDS: usize = 6;
+const NEXT_STEP: &str = "To apply the fixes as one policy, draft it, review it, and approve with it:";
+const NO_CAUSE: &str = "Nothing is held, and no host is waiting.";
 
-#[derive(Default, Serialize)]
-struct Cause {
-    /// A reason code, or the name of a cause that holds no CSR.
-    code: String,
-    title: String,
-    /// Host IDs, or the requested name where it matches no host.
-    hosts: Vec<String>,
-    evidence: String,
-    fix: String,
-    commands: Vec<String>,
-    /// What deciding again with the fix showed.
-    proof: Option<String>,
-    /// The held CSRs that the fix was proven on.
-    #[serde(skip)]
-    csr_names: Vec<Arc<str>>,
-}
-
-impl Cause {
-    fn escape_and_sort(mut self) -> Self {
-        let texts = [&mut self.title, &mut self.evidence, &mut self.fix].into_iter();
-        for value in texts.chain(&mut self.commands).chain(&mut self.hosts).chain(&mut self.proof) {
-            *value = text::escape_text(value);
-        }
-        Self { hosts: sort_names(self.hosts), ..self }
-    }
-}
-
-#[derive(Serialize)]
-#[serde(rename_all = "camelCase")]
-pub struct DiagnosisReport {
-    cluster: String,
-    time: Timestamp,
-    version: &'static str,
-    settings_source: String,
-    settings: Vec<String>,
-    host_count: usize,
-    held_count: usize,
-    /// Most hosts first.
-    causes: Vec<Cause>,
-    /// The live hosts that accept the shared bootstrap credential.
-    shared_credential_hosts: Vec<String>,
-    notes: Vec<String>,
-    /// Drafts the policy that combines the fixes, and approves with it. Empty if no fix is a policy change.
-    next_commands: Vec<String>,
-}
-
-impl DiagnosisReport {
-    pub fn new(store: &Store, inputs: &DiagnosisInputs) -> Self {
-        let mut plan = Plan::new(store);
-        let held_count = plan.simulation.list_csrs(|outcome| outcome.verdict == Verdict::Hold).count();
-        let unapproved = plan.describe_unapproved_csrs();
-        plan.add_policy_fixes();
-        plan.add_recovery();
-        let next_commands = if plan.additions.is_empty() { Vec::new() } else { list_next_commands(store) };
-        let (approver_causes, notes) = other_approvers::describe_approvers(store, &inputs.other_approvers);
-        let host_causes = host_causes::list_causes(&plan, inputs.now);
-        let causes = plan.into_causes().into_iter().chain(unapproved).chain(host_causes).chain(approver_causes);
-        let mut causes: Vec<Cause> = causes.map(Cause::escape_and_sort).collect();
-        causes.sort_by_key(|cause| Reverse(cause.hosts.len()));
-        Self {
-            cluster: text::escape_text(&inputs.cluster),
-            time: Timestamp::from_second(inputs.now.as_second()).unwrap_or(inputs.now),
-            version: env!("CARGO_PKG_VERSION"),
-            settings_source: text::escape_text(&inputs.settings_source),
-            settings: list_settings(store),
-            host_count: list_own_hosts(store).count(),
-            held_count,
-            causes,
-            shared_credential_hosts: other_approvers::list_shared_credential_hosts(store),
-            notes: notes.iter().map(|note| text::escape_text(note)).collect(),
-            next_commands,
-        }
-    }
-
-    pub fn has_holds(&self) -> bool {
-        self.held_count > 0
-    }
-}
-
-fn list_own_hosts(store: &Store) -> impl Iterator<Item = &Host> {
-    store.get_inventory().list_hosts().filter(|host| !matches!(host.status, HostStatus::Foreign(_)))
-}
-
-fn list_next_commands(store: &Store) -> Vec<String> {
-    let flags = &store.settings.flags;
-    // The draft contains the present policy, and a redirection must not truncate that file.
-    let file = if flags.own.contains("draft-policy.yaml") { "draft-policy-2.yaml" } else { "draft-policy.yaml" };
-    let mode = if flags.source.is_empty() { " --wait" } else { &flags.source };
-    vec![
-        format!("metal-csr-approver diagnose --draft-policy{}{} > {file}", flags.source, flags.own),
-        format!("metal-csr-approver approve{mode}{} --policy {file}", flags.cluster_and_inventory),
+fn list_header_fields(report: &DiagnosisReport) -> [(&'static str, String); 3] {
+    let shared_hosts = match &report.shared_credential_hosts {
+        hosts if hosts.len() == report.host_count && !hosts.is_empty() => "all".into(),
+        hosts => format_hosts(hosts),
+    };
+    [
+        ("Cluster", format!("{} at {}; metal-csr-approver {}", report.cluster, report.time, report.version)),
+        ("Settings", format!("{}: {}", report.settings_source, report.settings.join("; "))),
+        (
+            "Summary",
+            format!(
+                "{}, {} held. Hosts that accept the shared bootstrap credential: {shared_hosts}.",
+                text::format_count(report.host_count, "host"),
+                text::format_count(report.held_count, "CSR")
+            ),
+        ),
     ]
 }
 
-/// The settings that are not empty or at their default.
-fn list_settings(store: &Store) -> Vec<String> {
-    let (settings, policy) = (&store.settings, &store.settings.policy);
-    let limits = &policy.limits;
-    let has_limits = limits.name_pattern.is_some() || !limits.networks.is_empty() || limits.max_lifetime.is_some();
-    let values = [
-        ("inventory", text::format_list(&settings.namespaces)),
-        ("cluster name", text::format_list(&settings.cluster_names)),
-        ("trusted domains", text::format_list(store.get_trusted_domains())),
-        ("joinWindow", text::format_duration(policy.join_window.0)),
-        ("addressRanges", text::format_list(policy.address_ranges.iter().map(|range| range.0))),
-        ("reservedAddresses", text::format_list(policy.reserved_addresses.iter().map(|range| range.0))),
-        ("dnsServers", text::format_list(policy.dns_servers.iter().map(|server| server.0))),
-        ("recoverUntil", text::format_list(policy.recover_until.iter().map(|time| time.0))),
-        ("listed hosts", text::format_list(Some(policy.hosts.len()).filter(|count| *count > 0))),
-        ("renewal", text::format_list(policy.renewal.as_ref().map(|_| "on"))),
-        ("limits", text::format_list(has_limits.then_some("set"))),
-        ("requireHostCredential", text::format_list(policy.require_host_credential.then_some(true))),
-        ("approveClient", text::format_list((!policy.approve_client).then_some(false))),
-        ("approveServing", text::format_list((!policy.approve_serving).then_some(false))),
-    ];
-    let present = values.into_iter().filter(|(_, value)| value != "none");
-    present.map(|(name, value)| text::escape_text(&format!("{name} {value}"))).collect()
+pub fn render_markdown(report: &DiagnosisReport) -> String {
+    let mut markdown = String::from("# Kubelet CSR diagnosis\n\n");
+    for (label, value) in list_header_fields(report) {
+        write_item(&mut markdown, label, &value);
+    }
+    if !report.shared_credential_hosts.is_empty() {
+        write_item(&mut markdown, "Shared credential", &report.shared_credential_hosts.join(", "));
+    }
+    report.notes.iter().for_each(|note| write_item(&mut markdown, "Note", note));
+    for (index, cause) in report.causes.iter().enumerate() {
+        _ = writeln!(markdown, "\n## {}\n", escape_markdown(&format_heading(cause, index)));
+        write_item(&mut markdown, "Hosts", &cause.hosts.join(", "));
+        write_item(&mut markdown, "Evidence", &cause.evidence);
+        cause.proof.iter().for_each(|proof| write_item(&mut markdown, "Proof", proof));
+        write_item(&mut markdown, "Fix", &cause.fix);
+        write_code_block(&mut markdown, &cause.commands);
+    }
+    if report.causes.is_empty() {
+        _ = writeln!(markdown, "\n{NO_CAUSE}");
+    }
+    if !report.next_commands.is_empty() {
+        _ = writeln!(markdown, "\n## Next step\n\n{NEXT_STEP}");
+        write_code_block(&mut markdown, &report.next_commands);
+    }
+    markdown
+}
+
+fn format_heading(cause: &Cause, index: usize) -> String {
+    format!("{}. {} ({})", index + 1, cause.title, text::format_count(cause.hosts.len(), "host"))
+}
+
+fn write_cause(cause: &Cause, index: usize, writer: &mut TextWriter) {
+    writer.write_heading(&format_heading(cause, index));
+    writer.write_paragraph("   Hosts: ", PLAIN, &format_hosts(&cause.hosts));
+    writer.write_paragraph("   Why:   ", WARNING_STYLE, &cause.evidence);
+    writer.write_paragraph("   Fix:   ", SUCCESS_STYLE, &cause.fix);
+    cause.commands.iter().take(MAX_SHOWN_COMMANDS).for_each(|command| writer.write_command(12, command));
+    if let Some(count @ 1..) = cause.commands.len().checked_sub(MAX_SHOWN_COMMANDS) {
+        writer.write_paragraph("          ", PLAIN, &format!("And {count} more, which -o markdown lists."));
+    }
+    cause.proof.iter().for_each(|proof| writer.write_paragraph("   Proof: ", PLAIN, proof));
+}
+
+impl Report for DiagnosisReport {
+    fn write(&self, writer: &mut TextWriter) {
+        let notes = self.notes.iter().map(|note| ("Note", note.clone()));
+        for (label, value) in list_header_fields(self).into_iter().chain(notes) {
+            writer.write_paragraph(&format!("{:<10}", format!("{label}:")), PLAIN, &value);
+        }
+        self.causes.iter().enumerate().for_each(|(index, cause)| write_cause(cause, index, writer));
+        if self.causes.is_empty() {
+            writer.write_heading(NO_CAUSE);
+        }
+        if !self.next_commands.is_empty() {
+            writer.write_heading(NEXT_STEP);
+            self.next_commands.iter().for_each(|command| writer.write_command(3, command));
+        }
+    }
+}
+
+fn format_hosts(hosts: &[String]) -> String {
+    text::format_counted_list(hosts.iter().take(MAX_SHOWN_HOSTS).map(|host| strip_namespace(host)), hosts.len())
+}
+
+fn write_item(markdown: &mut String, label: &str, value: &str) {
+    _ = writeln!(markdown, "- **{label}:** {}", escape_markdown(value));
+}
+
+/// An indented block, because no content can end one.
+fn write_code_block(markdown: &mut String, commands: &[String]) {
+    if !commands.is_empty() {
+        *markdown += "\nRun:\n\n";
+    }
+    commands.iter().for_each(|command| _ = writeln!(markdown, "    {}", text::escape_text(command)));
+}
+
+/// Puts each word that could be markup, a link, a mention or an issue reference into a code span. Backslash escapes
+/// would not stop a tracker from linking those.
+fn escape_markdown(value: &str) -> String {
+    let escape_word = |word: &str| {
+        let core = word.trim_end_matches(['.', ',', ';', ':']);
+        let is_plain = core.chars().all(|c| c.is_ascii_alphanumeric() || "-()'\"/".contains(c));
+        if is_plain {
+            return word.to_owned();
+        }
+        let fence = "`".repeat(core.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
+        let padding = if fence.len() > 1 { " " } else { "" };
+        format!("{fence}{padding}{core}{padding}{fence}{}", &word[core.len()..])
+    };
+    text::escape_text(value).split(' ').map(escape_word).collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn markup_links_and_mentions_become_code_spans() {
+        assert_eq!(
+            escape_markdown("Host worker-0: [a](http://b) @c #1 <d> www.e.example. x`y\n"),
+            "Host worker-0: `[a](http://b)` `@c` `#1` `<d>` `www.e.example`. `` x`y\\n ``"
+        );
+    }
 }

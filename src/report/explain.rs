@@ -1,22 +1,25 @@
 //! The report of `explain`: one CSR, its host, and every check.
 
-use serde::Serialize;
-
-use super::{
-    Report, TextWriter, evidence_text,
+use analysis::{
+    evidence_text,
     identification::format_declaration_step,
     proof::Simulation,
     reason_text,
-    requests::CsrEntry,
-    text_writer::{PLAIN, SUCCESS_STYLE, WARNING_STYLE},
+    suggestions::{self, HostSuggester},
 };
-use crate::{
+use rules::{
     decision::{Check, Code, Decision, Verdict},
     inventory::{Host, dedup_evidence},
     model::csr::{Csr, TerminalCondition},
-    report::{suggestions, suggestions::HostSuggester},
     store::Store,
     text,
+};
+use serde::Serialize;
+
+use crate::report::{
+    Report, TextWriter,
+    requests::CsrEntry,
+    text_writer::{PLAIN, SUCCESS_STYLE, WARNING_STYLE},
 };
 
 #[derive(Serialize)]
@@ -96,7 +99,7 @@ impl ExplainReport {
 }
 
 fn build_host_details(host: &Host) -> HostDetails {
-    let format_object = |record: &crate::inventory::InventoryRecord| {
+    let format_object = |record: &rules::inventory::InventoryRecord| {
         let state = if record.state.is_empty() { String::new() } else { format!(" ({})", record.state) };
         text::escape_text(&format!("{} {}{state}", record.get_kind(), record.key.format_path()))
     };

@@ -3,13 +3,7 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use serde::Serialize;
-
-use super::{
-    Format, Report, TextWriter,
-    text_writer::{PLAIN, WARNING_STYLE},
-};
-use crate::{
+use rules::{
     model::{
         admission_record::{
             Claim, FORMAT_VERSION, HistoryEntry, MAX_HISTORY_ENTRIES, RECORD_NAME_PREFIX, format_history_key,
@@ -18,6 +12,12 @@ use crate::{
         name::Name,
     },
     text,
+};
+use serde::Serialize;
+
+use crate::report::{
+    Format, Report, TextWriter,
+    text_writer::{PLAIN, WARNING_STYLE},
 };
 
 const SCOPE_NOTE: &str = "Each entry was written just before the approval of a client request. It shows what \

@@ -2,24 +2,24 @@
 
 use std::collections::HashMap;
 
-use jiff::Timestamp;
-use serde::Serialize;
-
-use super::{
-    Report, TextWriter,
+use analysis::{
+    host_status::{ClusterStatus, Stage, Subject},
     name_order::{group_by_key, sort_names, strip_namespace},
-    requests::MIN_GROUP_SIZE,
-    text_writer::{Cell, PLAIN, SUCCESS_STYLE, WARNING_STYLE},
+    warnings::HostWarnings,
 };
-use crate::{
+use jiff::Timestamp;
+use rules::{
     inventory::{Host, RecordCondition, dedup_evidence},
     model::name::Name,
-    report::{
-        host_status::{ClusterStatus, Stage, Subject},
-        warnings::HostWarnings,
-    },
     store::TrackingReader,
     text,
+};
+use serde::Serialize;
+
+use crate::report::{
+    Report, TextWriter,
+    requests::MIN_GROUP_SIZE,
+    text_writer::{Cell, PLAIN, SUCCESS_STYLE, WARNING_STYLE},
 };
 
 #[derive(Serialize)]

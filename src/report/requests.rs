@@ -6,21 +6,17 @@ use std::{
     sync::Arc,
 };
 
-use jiff::Timestamp;
-use serde::{Serialize, Serializer, ser::SerializeStruct};
-
-use super::{
-    Report, TextWriter, decision_text,
+use analysis::{
+    decision_text,
     name_order::{compute_sort_key, group_by_key, sort_names, strip_namespace},
     proof::{Simulation, convert_remedy},
     reason_text,
     remedy_proofs::{RemedyProof, prove_remedies},
     remedy_text::{self, RemedyText},
-    serialize_exact_text,
     suggestions::{self, HostSuggester},
-    text_writer::{Cell, PLAIN, SUCCESS_STYLE, WARNING_STYLE},
 };
-use crate::{
+use jiff::Timestamp;
+use rules::{
     decision::{Code, Decision, Reason, Verdict, decide_csr},
     model::{
         csr::{Csr, CsrKind},
@@ -28,6 +24,12 @@ use crate::{
     },
     store::Store,
     text,
+};
+use serde::{Serialize, Serializer, ser::SerializeStruct};
+
+use crate::report::{
+    Report, TextWriter, serialize_exact_text,
+    text_writer::{Cell, PLAIN, SUCCESS_STYLE, WARNING_STYLE},
 };
 
 /// A suggestion compares a name with every host, so only this many CSRs get one. `explain` has it for any CSR.

@@ -4,8 +4,7 @@
 use std::{fmt::Write, io};
 
 use anstyle::{AnsiColor, Style};
-
-use crate::text;
+use rules::text;
 
 const COLUMN_SPACING: usize = 2;
 /// Every row is padded to the longest cell of its column.

@@ -1,17 +1,13 @@
 //! How `approve --wait` ended.
 
+use analysis::{
+    name_order::{group_by_key, strip_namespace},
+    wait_condition::{Missing, WaitStatus},
+};
+use rules::text;
 use serde::Serialize;
 
-use super::{
-    Report, TextWriter,
-    name_order::{group_by_key, strip_namespace},
-    requests::MIN_GROUP_SIZE,
-    text_writer::WARNING_STYLE,
-};
-use crate::{
-    report::wait_condition::{Missing, WaitStatus},
-    text,
-};
+use crate::report::{Report, TextWriter, requests::MIN_GROUP_SIZE, text_writer::WARNING_STYLE};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum WaitEnd {

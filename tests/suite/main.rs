@@ -6,5 +6,4 @@ mod e2e;
 mod fixtures;
 mod harness;
 mod integration;
-mod layers;
 mod simulation;

@@ -14,11 +14,10 @@ use std::{
     time::Duration,
 };
 
+use analysis::decision_text::format_summary;
 use jiff::{SignedDuration, Timestamp};
-use metal_csr_approver::{
-    controller::{Controller, Observer, cache::Cache, list::ListOrder, lookup::Lookups},
+use rules::{
     decision::{Code, Decision},
-    kubernetes::{ApiError, Clusters, approval::Approval},
     model::{admission_record::format_record_name, csr::Csr, resource::Kind},
     policy::settings::Settings,
 };
@@ -26,6 +25,10 @@ use serde_json::Value;
 use tokio::{
     task::{JoinSet, LocalSet},
     time::{Instant, sleep, timeout},
+};
+use writer::{
+    controller::{Controller, Observer, cache::Cache, list::ListOrder, lookup::Lookups},
+    kubernetes::{ApiError, Clusters, approval::Approval},
 };
 
 use self::server::{Mutation, Server};
@@ -154,11 +157,11 @@ impl Simulation {
         let (clusters, lookups) =
             (Clusters { main: client.clone(), inventory: client }, Lookups::new(&settings.policy, None).unwrap());
         if !is_one_shot {
-            return Some(Controller::start(&clusters, settings, lookups));
+            return Some(Controller::start(&clusters, settings, lookups, format_summary));
         }
         let cache = Cache::load(&clusters, settings, ListOrder::new_csrs_first()).await.ok()?;
         let names: Vec<_> = cache.store.get_csrs().iter().map(|csr| csr.name.clone()).collect();
-        Some(Controller::from_cache(cache, &clusters, lookups, names))
+        Some(Controller::from_cache(cache, &clusters, lookups, format_summary, names))
     }
 
     /// Starts a writer again after each exit or crash, for as long as the faults last.

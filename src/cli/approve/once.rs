@@ -2,16 +2,21 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use analysis::decision_text::format_summary;
+use rules::{
+    decision::{Code, Decision},
+    model::csr::Csr,
+    store::Store,
+};
 use tokio::time::{Instant, sleep_until};
+use writer::{
+    controller::{Controller, Observer, cache::Cache, lookup::Lookups},
+    kubernetes::{ApiError, Clusters, approval::Approval},
+};
 
 use crate::{
     cli::{output, shutdown::listen_for_shutdown},
-    controller::{Controller, Observer, cache::Cache, lookup::Lookups},
-    decision::{Code, Decision},
-    kubernetes::{ApiError, Clusters, approval::Approval},
-    model::csr::Csr,
     report::{Format, requests::WriteOutcome},
-    store::Store,
 };
 
 /// Once the server has stopped answering, each remaining CSR would wait for its own timeouts. This is longer than a
@@ -36,7 +41,7 @@ pub(super) async fn approve_csrs(
     format: Format,
 ) -> anyhow::Result<(Store, Outcomes)> {
     let mut shutdown = std::pin::pin!(listen_for_shutdown()?);
-    let mut controller = Controller::from_cache(cache, clusters, lookups, names.iter().cloned());
+    let mut controller = Controller::from_cache(cache, clusters, lookups, format_summary, names.iter().cloned());
     let mut collector =
         OutcomeCollector { outcomes: HashMap::with_capacity(names.len()), format, progressed_at: Instant::now() };
     let stop_reason = loop {

@@ -7,6 +7,13 @@ use std::{
 
 use anyhow::{bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use rules::{
+    inventory::{Host, REQUESTOR_ANNOTATION},
+    model::resource::Kind,
+    store::Store,
+    text::{self, quote_shell_argument},
+};
+use writer::kubernetes::Clusters;
 
 use super::{
     MAX_CONCURRENT_HOSTS,
@@ -19,16 +26,8 @@ use crate::{
         output,
         snapshot::{Snapshot, select_host},
     },
-    inventory::Host,
-    inventory::REQUESTOR_ANNOTATION,
-    kubernetes::{
-        Clusters,
-        host_credential::{self, HostAccount, RequestorAnnotation},
-    },
-    model::resource::Kind,
+    cluster::host_credential::{self, HostAccount, RequestorAnnotation},
     report::TextWriter,
-    store::Store,
-    text::{self, quote_shell_argument},
 };
 
 #[derive(clap::Args)]

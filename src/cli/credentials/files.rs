@@ -11,7 +11,7 @@ use anyhow::Context;
 use data_encoding::BASE64;
 use serde_json::json;
 
-use crate::kubernetes::host_credential::Credential;
+use crate::cluster::host_credential::Credential;
 
 pub(super) const TOKEN_FILE: &str = "host-token";
 pub(super) const KUBECONFIG_FILE: &str = "bootstrap.kubeconfig";

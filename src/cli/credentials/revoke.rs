@@ -3,8 +3,11 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use analysis::name_order::strip_namespace;
 use anyhow::{Context, bail, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
+use rules::{inventory::REQUESTOR_ANNOTATION, store::Store, text};
+use writer::kubernetes::Clusters;
 
 use super::{MAX_CONCURRENT_HOSTS, find_annotated_object};
 use crate::{
@@ -13,14 +16,8 @@ use crate::{
         output,
         snapshot::{Snapshot, select_host},
     },
-    inventory::REQUESTOR_ANNOTATION,
-    kubernetes::{
-        Clusters,
-        host_credential::{self, HostAccount, RequestorAnnotation, TOKEN_CACHE_DELAY},
-    },
-    report::{TextWriter, name_order::strip_namespace},
-    store::Store,
-    text,
+    cluster::host_credential::{self, HostAccount, RequestorAnnotation, TOKEN_CACHE_DELAY},
+    report::TextWriter,
 };
 
 #[derive(clap::Args)]

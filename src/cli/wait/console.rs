@@ -6,20 +6,23 @@ use std::{
     time::Duration,
 };
 
+use analysis::{host_status::Stage, name_order::strip_namespace, wait_condition::WaitStatus};
+use rules::{
+    decision::{Code, Decision, Verdict},
+    model::csr::Csr,
+    text,
+};
+use writer::{
+    controller::Observer,
+    kubernetes::{ApiError, approval::Approval},
+};
+
 use crate::{
     cli::output,
-    controller::Observer,
-    decision::{Code, Decision, Verdict},
-    kubernetes::{ApiError, approval::Approval},
-    model::csr::Csr,
     report::{
         Format, TextWriter,
-        host_status::Stage,
-        name_order::strip_namespace,
         requests::{CsrEntry, MIN_GROUP_SIZE},
-        wait_condition::WaitStatus,
     },
-    text,
 };
 
 pub(super) struct Console {

@@ -2,8 +2,8 @@
 
 use std::{collections::BTreeSet, fs, path::Path};
 
-use metal_csr_approver::{decision::Code, policy::Policy};
 use regex::Regex;
+use rules::{decision::Code, policy::Policy};
 use strum::IntoEnumIterator;
 
 use crate::harness::{ROOT, run_cli};

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use metal_csr_approver::policy::Policy;
+use rules::policy::Policy;
 
 use crate::harness::{ROOT, *};
 

@@ -76,10 +76,8 @@ fn reason_codes_keep_their_names() {
 
 #[test]
 fn progress_stages_and_annotations_keep_their_names() {
-    use metal_csr_approver::{
-        inventory::{ADDRESSES_ANNOTATION, NAMES_ANNOTATION, RECOVER_ANNOTATION},
-        report::host_status::Stage,
-    };
+    use analysis::host_status::Stage;
+    use rules::inventory::{ADDRESSES_ANNOTATION, NAMES_ANNOTATION, RECOVER_ANNOTATION};
     use strum::IntoEnumIterator;
 
     let released = "NotProvisioned Waiting Held Asking Admitted Silent Joined Serving";

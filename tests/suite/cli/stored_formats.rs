@@ -1,6 +1,6 @@
 //! What earlier releases stored in a cluster.
 
-use metal_csr_approver::model::admission_record::{HistoryEntry, format_history_key, format_record_name};
+use rules::model::admission_record::{HistoryEntry, format_history_key, format_record_name};
 use serde_json::{Value, json};
 
 use crate::{fixtures::*, harness::*};

@@ -2,16 +2,12 @@
 
 use std::collections::HashMap;
 
-use metal_csr_approver::{
-    decision::{Decision, decide_csr},
-    report::{
-        Format, Report,
-        decision_text::{format_reason_labels, format_summary, list_remedies},
-        host_status::{ClusterStatus, Stage},
-        hosts::HostsReport,
-        requests::ApproveReport,
-    },
+use analysis::{
+    decision_text::{format_reason_labels, format_summary, list_remedies},
+    host_status::{ClusterStatus, Stage},
 };
+use metal_csr_approver::report::{Format, Report, hosts::HostsReport, requests::ApproveReport};
+use rules::decision::{Decision, decide_csr};
 use serde_json::{Value, json};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Rule 5: declared requestors, and those derived from a Machine's join token.
 
-use metal_csr_approver::model::resource::{Key, Kind};
+use rules::model::resource::{Key, Kind};
 use serde_json::{Value, json};
 
 use crate::{
@@ -123,7 +123,7 @@ fn the_policy_can_require_a_host_credential() {
     assert_eq!(fixture.with_recovery(&[], &[&csr]).decide_csr(csr.clone()), "HostCredentialRequired");
     assert!(fixture.format_remedies(csr).contains("credentials create openshift-machine-api/metal-1"));
     for yaml in ["requireHostCredential:", "hosts: [{name: a, requestor: }]", "hosts: [{name: a, requestor: 'a*'}]"] {
-        assert!(metal_csr_approver::policy::Policy::parse(yaml).is_err(), "{yaml}");
+        assert!(rules::policy::Policy::parse(yaml).is_err(), "{yaml}");
     }
 }
 
@@ -177,7 +177,7 @@ fn no_secret_of_a_kubeadm_config_outlives_the_parse() {
         [json!("token0.SECRET"), json!("SECRET"), json!("SECRET.x"), json!(["SECRET"]), json!({"name": "SECRET"})]
     {
         let config = config.clone().with_field(TOKEN_PATH, token);
-        let pruned: metal_csr_approver::parse::PrunedValue = serde_json::from_value(config.clone()).unwrap();
+        let pruned: rules::parse::PrunedValue = serde_json::from_value(config.clone()).unwrap();
         assert!(!format!("{pruned:?} {:?}", parse_json_object(&config)).contains("SECRET"));
     }
     let header = "apiVersion: bootstrap.cluster.x-k8s.io/v1beta2\nkind: KubeadmConfig\nmetadata: {name: a}\nspec:\n  ";

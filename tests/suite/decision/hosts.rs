@@ -308,10 +308,9 @@ fn a_failure_message_is_quoted_from_either_api_version() {
         .set_field("Machine", "status.phase", "Failed");
     for kind in ["Machine", "Metal3Machine"] {
         for path in ["status.failureMessage", "status.deprecated.v1beta1.failureMessage"] {
-            let summary = fixture.set_field(kind, path, "no disk").inspect_decision(
-                build_client_csr("worker-0"),
-                metal_csr_approver::report::decision_text::format_summary,
-            );
+            let summary = fixture
+                .set_field(kind, path, "no disk")
+                .inspect_decision(build_client_csr("worker-0"), analysis::decision_text::format_summary);
             assert!(summary.contains("reports \"no disk\""), "{summary}");
         }
     }

@@ -1,6 +1,6 @@
 //! Evidence from DNS and from a node's current certificate, given as lookup results.
 
-use metal_csr_approver::model::{
+use rules::model::{
     address::Family,
     index::IndexKey,
     lookup::{Lookup, LookupResult},

@@ -1,12 +1,12 @@
 //! Each object and lookup that a decision reads, when it is absent, deleted, unreadable or out of date.
 
-use metal_csr_approver::{
+use analysis::decision_text::format_summary;
+use rules::{
     decision::decide_csr,
     model::{
         lookup::{Lookup, LookupResult},
         resource::{Key, Kind},
     },
-    report::decision_text::format_summary,
 };
 use serde_json::json;
 

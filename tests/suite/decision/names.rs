@@ -89,7 +89,7 @@ fn reserved_names_are_held_whatever_inventory_says() {
 #[test]
 fn an_approval_names_the_host_and_the_evidence() {
     DecisionFixture::new_with_two_hosts().inspect_decision(HostFixture::new(0).build_client_csr(), |decision| {
-        let message = metal_csr_approver::report::decision_text::format_summary(decision);
+        let message = analysis::decision_text::format_summary(decision);
         assert!(message.starts_with("Host openshift-machine-api/metal-0: "), "{message}");
         assert!(message.contains("worker-0 (BareMetalHost metal-0 status.hardware.hostname)"), "{message}");
     });

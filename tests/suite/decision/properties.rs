@@ -5,9 +5,14 @@ use std::{
     sync::LazyLock,
 };
 
-use metal_csr_approver::{
-    decision,
-    decision::Verdict,
+use proptest::{
+    prelude::*,
+    sample::{Index, select},
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
+use rules::{
+    decision::{self, Verdict},
     model::{
         csr::CsrType,
         lookup::{Lookup, LookupResult},
@@ -15,12 +20,6 @@ use metal_csr_approver::{
     },
     policy::Policy,
     store::Store,
-};
-use proptest::{
-    prelude::*,
-    sample::{Index, select},
-    strategy::ValueTree,
-    test_runner::{Config, RngSeed, TestRunner},
 };
 use serde_json::{Value, json};
 
@@ -175,7 +174,7 @@ fn collect_summaries(store: &Store) -> BTreeMap<String, (String, String)> {
         .map(|decision| {
             (
                 decision.csr.name.to_string(),
-                (format_outcome(&decision), metal_csr_approver::report::decision_text::format_summary(&decision)),
+                (format_outcome(&decision), analysis::decision_text::format_summary(&decision)),
             )
         })
         .collect()

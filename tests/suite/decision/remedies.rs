@@ -1,6 +1,6 @@
 //! A hold's message and remedy fit the situation.
 
-use metal_csr_approver::report::decision_text::format_summary;
+use analysis::decision_text::format_summary;
 use serde_json::{Value, json};
 
 use crate::{

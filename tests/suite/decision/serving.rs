@@ -147,7 +147,7 @@ fn the_remedy_declares_what_is_missing_and_keeps_what_was_declared() {
         .edit_object("BareMetalHost", |host| host.with_annotation("addresses", "192.0.2.77"));
     let commands: Vec<_> = fixture
         .inspect_decision(build_serving_csr("worker-0", &["192.0.2.78", "2001:db8:1::78"]), |decision| {
-            metal_csr_approver::report::decision_text::list_remedies(decision)
+            analysis::decision_text::list_remedies(decision)
         });
     let expected = "oc annotate --overwrite -n openshift-machine-api baremetalhosts.metal3.io/metal-0 \
                     metal-csr-approver/addresses=192.0.2.77,192.0.2.78,2001:db8:1::78";

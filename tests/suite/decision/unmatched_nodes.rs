@@ -1,10 +1,7 @@
 //! `--recover` for an unreachable Node that matches no host.
 
-use metal_csr_approver::{
-    decision::decide_csr,
-    model::resource::Key,
-    report::{decision_text::format_summary, host_status::ClusterStatus, wait_condition::WaitCondition},
-};
+use analysis::{decision_text::format_summary, host_status::ClusterStatus, wait_condition::WaitCondition};
+use rules::{decision::decide_csr, model::resource::Key};
 use serde_json::{Value, json};
 
 use crate::{
@@ -50,7 +47,7 @@ fn a_deadline_a_narrowed_flag_or_a_closed_host_leaves_it_held() {
     let referenced = fixture.set_field("Machine", "status.nodeRef.name", "single");
     assert_eq!(referenced.decide_csr(csr.clone()), "approve");
     let mut record = build_admission_record("", "single", 0).with_field("data.formatVersion", "2");
-    record["metadata"]["name"] = json!(metal_csr_approver::model::admission_record::format_record_name("single"));
+    record["metadata"]["name"] = json!(rules::model::admission_record::format_record_name("single"));
     assert_eq!(fixture.with_objects([record]).decide_csr(csr.clone()), "UnreadableObject");
     for (index, fixture) in [
         fixture.with_policy("recoverUntil: 2099-01-01T00:00:00Z").with_settings(|settings| settings.recovery = None),

@@ -228,6 +228,6 @@ fn a_hold_carries_every_reason_with_its_remedy() {
         build_serving_csr("worker-0", &["api", "198.51.100.1", API_VIP]).with_field("spec.usages", ["server auth"]);
     assert_eq!(decide_csr(csr.clone()), "WrongUsages,ReservedName,ReservedAddress,AddressNotInInventory");
     DecisionFixture::new_with_two_hosts().inspect_decision(csr, |decision| {
-        assert_eq!(metal_csr_approver::report::decision_text::list_remedies(decision).len(), 4);
+        assert_eq!(analysis::decision_text::list_remedies(decision).len(), 4);
     });
 }

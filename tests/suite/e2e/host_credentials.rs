@@ -3,7 +3,7 @@
 use std::fs;
 
 use jiff::{SignedDuration, Timestamp};
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use serde_json::json;
 
 use super::machine::{Machine, start_network};

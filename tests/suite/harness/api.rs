@@ -4,7 +4,7 @@ use std::{path::Path, sync::LazyLock};
 
 use http_body_util::BodyExt;
 use kube::client::Body;
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
 use serde_json::Value;
 use tokio::runtime::Handle;

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use serde_json::{Value, json};
 
 use super::{TestCluster, wait_until};

@@ -2,21 +2,19 @@
 
 use std::collections::BTreeMap;
 
-use metal_csr_approver::{
-    decision,
-    decision::{Decision, Verdict},
+use analysis::decision_text;
+use rules::{
+    decision::{self, Decision, Verdict},
     model::{
         admission_record::{RECORD_NAMESPACE, format_record_name},
         lookup::{Lookup, LookupResult},
         resource::Kind,
     },
-    parse,
-    parse::PrunedValue,
+    parse::{self, PrunedValue},
     policy::{
         Policy,
         settings::{Recovery, Settings},
     },
-    report::decision_text,
     store::{Store, object::Object},
 };
 use serde::Deserialize;

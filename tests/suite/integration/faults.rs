@@ -1,6 +1,6 @@
 //! Through each outage: no wrong approval, and no rightful CSR lost.
 
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use serde_json::Value;
 
 use crate::{fixtures::*, harness::*};

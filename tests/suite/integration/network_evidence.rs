@@ -1,6 +1,6 @@
 //! Cluster API IPAM, EgressIPs and the API server's Service, as an API server serves them.
 
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use serde_json::json;
 
 use crate::{fixtures::*, harness::*};

@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use serde_json::Value;
 
 use crate::{fixtures::*, harness::*};

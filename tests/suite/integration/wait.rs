@@ -1,6 +1,6 @@
 //! `approve --wait`.
 
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 use serde_json::json;
 
 use crate::{fixtures::*, harness::*};

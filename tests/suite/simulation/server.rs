@@ -12,14 +12,14 @@ use http::{Method, Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Frame};
 use kube::client::Body;
-use metal_csr_approver::{
-    kubernetes::ApiClient,
+use rules::{
     model::resource::Kind,
     parse::{PrunedValue, parse_kind},
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::{sync::watch, time::sleep};
+use writer::kubernetes::ApiClient;
 
 use crate::fixtures::Edit;
 

@@ -2,7 +2,7 @@
 
 use std::{fs, net::Ipv4Addr, os::unix::fs::PermissionsExt};
 
-use metal_csr_approver::model::resource::Kind;
+use rules::model::resource::Kind;
 
 use super::{permissions::assert_permissions, read_documented_script, run_script};
 use crate::{fixtures::*, harness::*};

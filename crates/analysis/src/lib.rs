@@ -1,0 +1,16 @@
+//! Explains decisions, plans fixes and tracks host progress. It does no I/O, and cannot reach the approval writer.
+
+pub mod decision_text;
+pub mod diagnosis;
+pub mod evidence_text;
+pub mod host_status;
+pub mod identification;
+pub mod name_order;
+pub mod proof;
+pub mod reason_text;
+pub mod remedy;
+pub mod remedy_proofs;
+pub mod remedy_text;
+pub mod suggestions;
+pub mod wait_condition;
+pub mod warnings;

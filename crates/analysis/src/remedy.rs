@@ -1,0 +1,147 @@
+//! The change that would resolve a reason. `report` renders it as a command.
+
+use std::net::IpAddr;
+
+use jiff::SignedDuration;
+use rules::{
+    decision::{Decision, Reason, is_recoverable_node},
+    inventory::{Host, InstallEvent},
+    model::{csr::CsrType, name::Name, node::Readiness},
+    store::{Reservation, TrackingReader},
+};
+
+/// A running kubelet rewrites its heartbeat every 5 minutes.
+const MAX_HEARTBEAT_AGE: SignedDuration = SignedDuration::from_mins(15);
+
+#[derive(Clone, PartialEq)]
+pub enum Remedy<'a> {
+    /// Add `names` to the host's `names` annotation or policy entry.
+    DeclareNames { host: &'a Host, names: Vec<Name> },
+    /// Add `addresses` to the host's `addresses` annotation or policy entry.
+    DeclareAddresses { host: &'a Host, addresses: Vec<IpAddr> },
+    /// Give a recovery authorization for this host.
+    RecoverHost(&'a Host),
+    /// Give a recovery authorization for this CSR, by name.
+    RecoverCsr(&'a str),
+    /// Find the host that sent this CSR, and declare the name on it.
+    IdentifyHost(&'a str),
+    /// Delete a Node that predates the host's installation. If the host's `nodeRef` names it, the host then also needs a
+    /// recovery authorization.
+    DeleteNode { host: &'a Host, node: &'a Name, needs_recovery: bool },
+    /// Pass `--recover` for this unreachable Node, which matches no host.
+    RecoverNode(&'a Name),
+    /// There is no host at all: write the policy's `hosts`.
+    ListHosts,
+    /// Give the host a requestor of its own.
+    CreateCredential(&'a Host),
+    /// No declaration or authorization resolves the reason.
+    Manual,
+}
+
+/// The remedy for one of this decision's reasons.
+pub fn get_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {
+    let csr_name = &*decision.csr.name;
+    if let Some((host, node, _)) = find_previous_node(decision, reason) {
+        let needs_recovery = host.list_records().any(|record| record.node_ref.as_deref() == Some(node.as_str()));
+        return Remedy::DeleteNode { host, node, needs_recovery };
+    }
+    match *reason {
+        Reason::NoMatchingHost(name) => get_unmatched_name_remedy(decision, name),
+        Reason::HostCredentialRequired(host) => Remedy::CreateCredential(host),
+        Reason::UntrustedDomain { name, host } => Remedy::DeclareNames { host, names: vec![name.clone()] },
+        Reason::ReservedName { ref name, reservation: Reservation::ControlPlaneEndpoint(_), host: Some(host) } => {
+            match name.as_str().parse() {
+                Ok(address) => Remedy::DeclareAddresses { host, addresses: vec![address] },
+                Err(_) => Remedy::DeclareNames { host, names: vec![name.clone()] },
+            }
+        }
+        Reason::ReservedAddress { address, reservation: Reservation::ControlPlaneEndpoint(_), host: Some(host) } => {
+            Remedy::DeclareAddresses { host, addresses: vec![address] }
+        }
+        Reason::NameNotInInventory { host, .. } => {
+            Remedy::DeclareNames { host, names: decision.undeclared_sans.names.clone() }
+        }
+        Reason::AddressNotInInventory { host, .. }
+        | Reason::AddressOfAnotherNode { host, .. }
+        | Reason::AddressOfAnotherHost { host, is_declared: false, .. } => {
+            Remedy::DeclareAddresses { host, addresses: decision.undeclared_sans.addresses.clone() }
+        }
+        Reason::NodeUnreachable { recoverable_host: Some(host), .. }
+        | Reason::DanglingNodeRef { host, .. }
+        | Reason::JoinWindowClosed { host, is_recoverable: true, .. }
+        | Reason::MissingJoinUntil(host) => Remedy::RecoverHost(host),
+        Reason::HostAlreadyClaimed { has_node: false, .. } => Remedy::RecoverCsr(csr_name),
+        _ => Remedy::Manual,
+    }
+}
+
+fn get_unmatched_name_remedy<'a>(decision: &Decision<'a>, name: &'a Name) -> Remedy<'a> {
+    if let Some(host) = find_node_ref_host(decision, name) {
+        Remedy::DeclareNames { host, names: vec![name.clone()] }
+    } else if is_recoverable_node(&TrackingReader::new(decision.store), decision.csr, name) {
+        Remedy::RecoverNode(name)
+    } else if decision.store.get_inventory().list_hosts().next().is_none() {
+        Remedy::ListHosts
+    } else {
+        Remedy::IdentifyHost(&decision.csr.name)
+    }
+}
+
+/// The one host whose `nodeRef` is the unmatched `name`, if it is live and no Node matches it by name.
+pub fn find_node_ref_host<'a>(decision: &Decision<'a>, name: &Name) -> Option<&'a Host> {
+    let reader = TrackingReader::new(decision.store);
+    let hosts: Vec<_> = reader.list_node_ref_hosts(name).take(2).collect();
+    hosts
+        .first()
+        .copied()
+        .filter(|host| hosts.len() == 1 && host.is_live() && reader.find_nodes_of_host(host).is_empty())
+}
+
+/// How long before the CSR the Node `name` last reported, if it is not yet unreachable although it has stopped.
+pub fn get_stale_heartbeat_age<'a>(decision: &Decision<'a>, name: &Name) -> Option<SignedDuration> {
+    let node = decision.store.get_nodes().get(name).filter(|node| node.readiness != Readiness::Unreachable)?;
+    Some(decision.csr.spec.created_at?.duration_since(node.get_report_time()?)).filter(|age| *age > MAX_HEARTBEAT_AGE)
+}
+
+/// The Node of `reason` and the start of the host's installation, if that Node had stopped reporting by then and the
+/// CSR is from that installation. A Node that is merely older than the host's objects may be the host's own.
+pub fn find_previous_node<'a>(
+    decision: &Decision<'a>,
+    reason: &Reason<'a>,
+) -> Option<(&'a Host, &'a Name, InstallEvent<'a>)> {
+    let (Reason::NodeExists(name)
+    | Reason::NodeUnreachable { node: name, .. }
+    | Reason::HostAlreadyJoined { node: name, is_node_ref: false, .. }) = *reason
+    else {
+        return None;
+    };
+    let (host, node) = (decision.host.filter(|host| host.is_live())?, decision.store.get_nodes().get(name)?);
+    let window = TrackingReader::new(decision.store).get_join_window(host);
+    let start = window.start.filter(|_| host.list_records().any(|record| record.started_at.is_some()))?;
+    let stopped_at = node
+        .get_unreachable_since()
+        .or_else(|| get_stale_heartbeat_age(decision, name).and(node.get_report_time().max(node.created_at)))?;
+    (stopped_at < start.time && window.contains(decision.csr.spec.created_at?)).then_some((host, name, start))
+}
+
+/// For a serving CSR whose name matches no host: its IP SANs that are neither reserved nor any host's.
+pub fn list_unowned_addresses<'a>(decision: &Decision<'a>) -> Vec<IpAddr> {
+    let reader = TrackingReader::new(decision.store);
+    let is_unmatched_serving = decision.host.is_none() && decision.csr.csr_type == CsrType::Serving;
+    let is_unowned = |address: &IpAddr| {
+        reader.get_address_reservation(*address).is_none()
+            && reader.find_address_owners(*address).is_empty()
+            && decision.csr.node.iter().all(|node| {
+                reader.find_egress_assignment(*address, node).is_none()
+                    && reader.find_other_node_by_address(*address, node).is_none()
+            })
+    };
+    decision
+        .csr
+        .parsed
+        .addresses
+        .iter()
+        .copied()
+        .filter(|address| is_unmatched_serving && is_unowned(address))
+        .collect()
+}

@@ -1,0 +1,66 @@
+//! Applies a suggested fix to a copy of the store, so that a report can decide again before it suggests the fix.
+
+use std::{net::IpAddr, sync::Arc};
+
+use jiff::Timestamp;
+
+use super::Store;
+use crate::{
+    inventory::{Host, Origin},
+    model::{address::AddressRange, name::Name, resource::Key},
+    policy::{
+        settings::Recovery,
+        value::{Domain, Network},
+    },
+};
+
+/// Each `record` comes from [`Fix::select_record`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Fix {
+    TrustDomain(Name),
+    AddAddressRange(AddressRange),
+    Declare { record: Key, names: Vec<Name>, addresses: Vec<IpAddr> },
+    RecoverHost { record: Key },
+    RecoverCsr(Arc<str>),
+    RecoverAll,
+    DeleteNode(Name),
+}
+
+impl Fix {
+    /// The record of `host` that an operator edits: the first that supports annotations, else its policy entry.
+    pub fn select_record(host: &Host) -> Key {
+        let annotated = host.list_records().find(|record| record.get_kind().supports_annotations());
+        annotated.unwrap_or(host.get_primary_record()).key.clone()
+    }
+}
+
+impl Store {
+    /// Call [`Self::apply_pending_changes`] before deciding. Never call it on a store that approvals are written from.
+    pub fn apply_fix(&mut self, fix: &Fix) {
+        match fix {
+            Fix::TrustDomain(domain) => {
+                self.settings.policy.domains.push(Domain(domain.clone()));
+                self.mark_platform_changed();
+            }
+            Fix::AddAddressRange(range) => self.settings.policy.address_ranges.push(Network(*range)),
+            Fix::Declare { record, names, addresses } => self.inventory.amend_record(record, |record| {
+                record.names.extend(names.iter().map(|name| (name.clone(), Origin::NamesAnnotation)));
+                let origin = Origin::AddressesAnnotation;
+                record.addresses.extend(addresses.iter().map(|address| (*address, origin)));
+            }),
+            // For one host this equals `--recover --host`, whose selectors every decision would have to search.
+            Fix::RecoverHost { record } => {
+                self.inventory.amend_record(record, |record| {
+                    record.authorization.get_or_insert_default().recover_until = Some(Timestamp::MAX);
+                });
+            }
+            Fix::RecoverCsr(csr_name) => {
+                let recovery = self.settings.recovery.get_or_insert_default();
+                recovery.hosts.clear();
+                recovery.csr_names.insert(csr_name.to_string());
+            }
+            Fix::DeleteNode(name) => self.replace_node(name, None),
+            Fix::RecoverAll => self.settings.recovery = Some(Recovery::default()),
+        }
+    }
+}

@@ -1,0 +1,26 @@
+//! API server access. Every call has a deadline, and no call is retried unless its caller says so.
+
+pub mod approval;
+pub mod backoff;
+pub mod claim;
+mod client;
+pub mod collection;
+mod config;
+mod discovery;
+pub mod error;
+pub mod leader_election;
+mod list_stream;
+mod proxy;
+mod resource_path;
+mod transport;
+pub mod watch;
+
+pub use self::{
+    client::{ApiClient, Clusters, READ_TIMEOUT, WRITE_TIMEOUT},
+    config::Access,
+    error::{ApiError, Verb},
+    resource_path::{ApiCall, ResourcePath},
+};
+
+#[cfg(any(test, feature = "test-util"))]
+pub mod mock;

@@ -1,0 +1,7 @@
+//! API calls that no approval depends on.
+
+pub mod auto_approval;
+pub mod host_credential;
+pub mod installation;
+pub mod saved_objects;
+pub mod wait_inputs;
