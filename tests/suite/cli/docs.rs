@@ -49,7 +49,7 @@ fn the_flags_and_alerts_are_those_that_exist() {
     assert!(flags.remove("--help"));
     assert_eq!(find_capture_set(r"`(--[a-z-]+)`", &read_file("docs/commands.md")), flags);
     assert_eq!(
-        find_capture_set(r"`(KubeletCSR\w+)`", &read_file("docs/operating.md")),
+        find_capture_set(r"`(KubeletCSR\w+)`", &read_file("docs/deploy.md")),
         find_capture_set(r"alert: (\w+)", &read_file("chart/alerts.yaml"))
     );
 }

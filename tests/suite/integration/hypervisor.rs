@@ -13,7 +13,8 @@ fn the_unit_approves_with_the_documented_kubeconfig_and_history_shows_it() {
         "--service-account-private-key-file=server.key",
     ]);
     let directory = cluster.directory.path().display().to_string();
-    let page = fs::read_to_string(format!("{ROOT}/docs/hypervisor.md")).unwrap();
+    let page = fs::read_to_string(format!("{ROOT}/docs/deploy.md")).unwrap();
+    let page = page.split("\n## ").find(|section| section.starts_with("Run on the hypervisor")).unwrap();
     let script = (page.split("```").find_map(|block| block.strip_prefix("sh\n")).unwrap())
         .replace("SERVER_URL", &cluster.url)
         .replace("approver.kubeconfig", &format!("{directory}/kubeconfig"))

@@ -1,6 +1,6 @@
 //! The admission record: one ConfigMap per host, through which all approval writers agree on the host's Node name.
 //!
-//! This is a stored format. `docs/admission-records.md` specifies it, and every later release must read it.
+//! This is a stored format. `docs/trust-model.md` specifies it, and every later release must read it.
 
 use compact_str::CompactString;
 use data_encoding::HEXLOWER;
