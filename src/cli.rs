@@ -72,7 +72,7 @@ enum Command {
 /// The exit code of a command that completed. One that failed exits 2.
 #[derive(Clone, Copy)]
 enum Exit {
-    Clear = 0,
+    Success = 0,
     /// A request is held, or a wait timed out.
     Held = 1,
 }
@@ -130,7 +130,7 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
-            output::print_text(&String::from_utf8_lossy(&script)).map(|()| Exit::Clear)
+            output::print_text(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
     }
 }

@@ -143,5 +143,5 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     if let Some(error) = report.find_write_error() {
         bail!("not every approval could be written: {error}");
     }
-    Ok(if report.count_verdict(Verdict::Hold) == 0 { Exit::Clear } else { Exit::Held })
+    Ok(if report.count_verdict(Verdict::Hold) == 0 { Exit::Success } else { Exit::Held })
 }

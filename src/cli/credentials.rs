@@ -29,5 +29,5 @@ pub(super) async fn run(options: &Options, command: &Command) -> anyhow::Result<
         Command::Create(args) => create::run(options, args).await?,
         Command::Revoke(args) => revoke::run(options, args).await?,
     }
-    Ok(Exit::Clear)
+    Ok(Exit::Success)
 }

@@ -66,7 +66,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         let draft = render_draft_policy(&store, &base, &settings_source.omitted_keys)
             .context("cannot read the policy in effect")?;
         Policy::parse(&draft).context("the drafted policy is invalid")?;
-        return output::print_text(&draft).map(|()| Exit::Clear);
+        return output::print_text(&draft).map(|()| Exit::Success);
     }
     let other_approvers = OtherApprovers { cluster_flags: options.format_cluster_flags(), ..approvers };
     let settings_source = [vec![settings_source.origin.to_string()], settings_source.notes].concat().join("; ");
@@ -75,5 +75,5 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         Format::Markdown => output::print_text(&crate::report::diagnosis::render_markdown(&report))?,
         format => output::print_report(&report, format)?,
     }
-    Ok(if report.has_holds() { Exit::Held } else { Exit::Clear })
+    Ok(if report.has_holds() { Exit::Held } else { Exit::Success })
 }

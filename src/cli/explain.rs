@@ -43,7 +43,7 @@ pub(super) async fn run(options: &Options, args: &ExplainArgs) -> anyhow::Result
         let Some(csr) = find_newest_csr(&store, &subject) else {
             output::print_diagnostic("note", "no CSR matches it, so this is the output of `hosts`");
             let report = HostsReport::from_selection(ClusterStatus::new(&store, now), &[subject]);
-            return output::print_report(&report, args.source.output).map(|()| Exit::Clear);
+            return output::print_report(&report, args.source.output).map(|()| Exit::Success);
         };
         csr_name = csr.name.to_string();
     }
@@ -54,7 +54,7 @@ pub(super) async fn run(options: &Options, args: &ExplainArgs) -> anyhow::Result
     if let Some(csr) = store.get_csrs().get(&csr_name) {
         output::print_report(&ExplainReport::new(&store, &decision::evaluate_csr(&store, csr)), args.source.output)?;
     }
-    Ok(Exit::Clear)
+    Ok(Exit::Success)
 }
 
 /// The newest CSR of `subject` that waits for a decision, or else the newest of any.

@@ -148,5 +148,5 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
             &format!("found {}", text::format_count(renderer.invalid_count, "invalid record")),
         );
     }
-    Ok(Exit::Clear)
+    Ok(Exit::Success)
 }

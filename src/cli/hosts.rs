@@ -52,7 +52,7 @@ pub(super) struct HostsArgs {
 pub(super) async fn run(options: &Options, args: &HostsArgs) -> anyhow::Result<Exit> {
     let join_until = args.join_for.as_ref().map(compute_deadline).transpose()?;
     if !args.import.is_empty() {
-        return import_hosts(options, &args.import, join_until).map(|()| Exit::Clear);
+        return import_hosts(options, &args.import, join_until).map(|()| Exit::Success);
     }
     let Snapshot { mut store, lookups, now, .. } =
         Snapshot::load(options, options.build_settings()?, &args.source).await?;
@@ -68,7 +68,7 @@ pub(super) async fn run(options: &Options, args: &HostsArgs) -> anyhow::Result<E
         };
         output::print_report(&report, args.source.output)?;
     }
-    Ok(Exit::Clear)
+    Ok(Exit::Success)
 }
 
 /// In whole seconds, like a CSR's `creationTimestamp`.

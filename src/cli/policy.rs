@@ -51,5 +51,5 @@ pub(super) fn run(options: &Options, command: &Command) -> anyhow::Result<Exit> 
         }
         Command::Schema => output::print_text(&(serde_json::to_string_pretty(&schemars::schema_for!(Policy))? + "\n"))?,
     }
-    Ok(Exit::Clear)
+    Ok(Exit::Success)
 }

@@ -88,7 +88,7 @@ pub(super) async fn run(options: &Options, args: Args) -> anyhow::Result<Exit> {
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, listen, "starting");
     let reloads = loader.into_reloads(clusters.main.clone(), hangups);
     Service { clusters, elector, listener, identity, is_dry_run: args.dry_run }.run(policy, reloads, shutdown).await;
-    Ok(Exit::Clear)
+    Ok(Exit::Success)
 }
 
 fn start_logging(format: LogFormat) {

@@ -147,5 +147,5 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         &WaitReport::new(end, wait_status, controller.get_sync_error(), console.approved_count),
         args.source.output,
     )?;
-    Ok(if end == WaitEnd::Done { Exit::Clear } else { Exit::Held })
+    Ok(if end == WaitEnd::Done { Exit::Success } else { Exit::Held })
 }
