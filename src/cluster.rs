@@ -1,5 +1,6 @@
 //! API calls that no approval depends on.
 
+pub mod approval_failures;
 pub mod auto_approval;
 pub mod host_credential;
 pub mod installation;

@@ -1,7 +1,7 @@
 //! `diagnose`. It only reads.
 
 use analysis::{
-    diagnosis::{DiagnosisInputs, DiagnosisReport, OtherApprovers},
+    diagnosis::{ApprovalFailures, DiagnosisInputs, DiagnosisReport, OtherApprovers},
     host_status::ClusterStatus,
 };
 use anyhow::Context;
@@ -17,7 +17,7 @@ use super::{
     source::Source,
 };
 use crate::{
-    cluster::auto_approval,
+    cluster::{approval_failures::read_approval_failures, auto_approval},
     report::{Format, draft::render_draft_policy},
 };
 
@@ -49,15 +49,23 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let policy_text = options.policy.as_deref().map(read_policy_text).transpose()?;
     let policy = options.policy.as_deref().zip(policy_text.as_deref()).map(|(path, text)| parse_policy(path, text));
     let settings = options.merge_settings(policy.transpose()?.unwrap_or_default(), CommandTarget::Local)?;
-    let (snapshot, cluster, approvers) = if args.source.is_dump() {
+    let (snapshot, cluster, approvers, approval_failures) = if args.source.is_dump() {
         let dump = args.source.read_dump(options, &settings, auto_approval::build_dump_filter())?;
         let approvers = auto_approval::find_saved_approvers(&dump.objects.whole_objects);
-        (Snapshot::from_dump(options, settings, dump)?, args.source.describe_dump(), approvers)
+        (
+            Snapshot::from_dump(options, settings, dump)?,
+            args.source.describe_dump(),
+            approvers,
+            ApprovalFailures::default(),
+        )
     } else {
         let clusters = options.connect()?;
         let approvers = retry_with_backoff(async || auto_approval::read_other_approvers(&clusters.main).await);
         let (snapshot, approvers) = tokio::join!(Snapshot::load_live(options, settings, &clusters), approvers);
-        (snapshot?, clusters.main.get_server().to_owned(), approvers?)
+        let snapshot = snapshot?;
+        let failures =
+            retry_with_backoff(async || read_approval_failures(&clusters.main, &snapshot.store).await).await?;
+        (snapshot, clusters.main.get_server().to_owned(), approvers?, failures)
     };
     let Snapshot { mut store, lookups, now, settings_source } = snapshot;
     lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
@@ -70,7 +78,10 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     }
     let other_approvers = OtherApprovers { cluster_flags: options.format_cluster_flags(), ..approvers };
     let settings_source = [vec![settings_source.origin.to_string()], settings_source.notes].concat().join("; ");
-    let report = DiagnosisReport::new(&store, &DiagnosisInputs { cluster, now, settings_source, other_approvers });
+    let report = DiagnosisReport::new(
+        &store,
+        &DiagnosisInputs { cluster, now, settings_source, other_approvers, approval_failures },
+    );
     match args.source.output {
         Format::Markdown => output::print_text(&crate::report::diagnosis::render_markdown(&report))?,
         format => output::print_report(&report, format)?,

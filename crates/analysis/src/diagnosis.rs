@@ -1,8 +1,8 @@
 //! The report of `diagnose`: the root causes, each with its evidence, its hosts and one fix.
 
 mod addresses;
+mod cluster_causes;
 mod declarations;
-mod host_causes;
 mod other_approvers;
 pub mod plan;
 
@@ -17,8 +17,8 @@ use rules::{
 };
 use serde::Serialize;
 
-pub use self::other_approvers::OtherApprovers;
 use self::plan::Plan;
+pub use self::{cluster_causes::ApprovalFailures, other_approvers::OtherApprovers};
 use crate::name_order::sort_names;
 
 /// What the caller knows about the run.
@@ -29,6 +29,7 @@ pub struct DiagnosisInputs {
     /// Where the settings came from.
     pub settings_source: String,
     pub other_approvers: OtherApprovers,
+    pub approval_failures: ApprovalFailures,
 }
 
 #[derive(Default, Serialize)]
@@ -86,8 +87,8 @@ impl DiagnosisReport {
         plan.add_recovery();
         let next_commands = if plan.additions.is_empty() { Vec::new() } else { list_next_commands(store) };
         let (approver_causes, notes) = other_approvers::describe_approvers(store, &inputs.other_approvers);
-        let host_causes = host_causes::list_causes(&plan, inputs.now);
-        let causes = plan.into_causes().into_iter().chain(unapproved).chain(host_causes).chain(approver_causes);
+        let cluster_causes = cluster_causes::list_causes(store, &plan.simulation.store, inputs);
+        let causes = plan.into_causes().into_iter().chain(unapproved).chain(cluster_causes).chain(approver_causes);
         let mut causes: Vec<Cause> = causes.map(Cause::escape_and_sort).collect();
         causes.sort_by_key(|cause| Reverse(cause.hosts.len()));
         Self {

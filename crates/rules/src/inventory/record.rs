@@ -130,7 +130,7 @@ pub enum RecordCondition {
     /// An invalid value that was ignored.
     Dropped(String),
     PlaceholderName(Name),
-    /// A BareMetalHost that the bare-metal operator does not reconcile, because of its `paused` annotation.
+    /// A BareMetalHost or a Cluster API Machine that is not reconciled, because of its `paused` annotation.
     Paused,
     /// A machine that a health check is power-cycling. Its Node is deleted, and it returns with its certificates.
     UnderRemediation,

@@ -17,6 +17,8 @@ use crate::{model::name::Name, text};
 pub const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
 pub const SERVING_SIGNER: &str = "kubernetes.io/kubelet-serving";
 pub const KUBELET_SIGNERS: [&str; 2] = [CLIENT_SIGNER, SERVING_SIGNER];
+/// A network plugin, such as OVN-Kubernetes, requests its own certificate from this signer.
+pub const API_CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client";
 /// The reason on the conditions that we write.
 pub const APPROVAL_REASON: &str = "MetalCSRApprove";
 pub const NODE_PREFIX: &str = "system:node:";
@@ -131,12 +133,17 @@ impl RawCsr {
         KUBELET_SIGNERS.contains(&&*self.spec.signer)
     }
 
-    /// Decodes the request ahead of the store. One for another signer is never read.
+    /// Decodes the request ahead of the store.
     pub fn decode_request(&mut self) {
         if let CsrRequest::Encoded(encoded) = &self.request {
-            let parsed = if self.has_kubelet_signer() { decode_csr(encoded) } else { ParsedCsr::default() };
-            self.request = CsrRequest::Decoded(parsed);
+            self.request = CsrRequest::Decoded(self.decode_if_read(encoded));
         }
+    }
+
+    /// Of the other signers' requests, only a node's is read, and only for a diagnosis.
+    fn decode_if_read(&self, encoded: &str) -> ParsedCsr {
+        let is_from_plugin = self.spec.signer == API_CLIENT_SIGNER && self.spec.username.starts_with(NODE_PREFIX);
+        if self.has_kubelet_signer() || is_from_plugin { decode_csr(encoded) } else { ParsedCsr::default() }
     }
 }
 
@@ -225,12 +232,12 @@ pub struct Csr {
 impl Csr {
     pub(crate) fn new(raw: RawCsr, csr_type: CsrType) -> Self {
         let parsed = match raw.request {
-            _ if csr_type == CsrType::Other => ParsedCsr::default(),
-            CsrRequest::Encoded(encoded) => decode_csr(&encoded),
+            CsrRequest::Encoded(ref encoded) => raw.decode_if_read(encoded),
             CsrRequest::Decoded(parsed) => parsed,
         };
         let node = match csr_type {
             CsrType::Serving => raw.spec.username.strip_prefix(NODE_PREFIX).and_then(Name::parse_node_name),
+            CsrType::Other => None,
             _ => parsed.node.clone(),
         };
         Self { name: raw.name, spec: raw.spec, status: raw.status, csr_type, parsed, node, is_within_limits: true }

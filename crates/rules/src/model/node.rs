@@ -31,6 +31,20 @@ pub struct Node {
     pub transitioned_at: Option<Timestamp>,
     /// Copied from the Node's Lease by the store.
     pub lease_renewed_at: Option<Timestamp>,
+    pub details: NodeDetails,
+}
+
+/// The taint of a Node whose kubelet has `--cloud-provider=external`, until the provider removes it.
+pub const UNINITIALIZED_TAINT: &str = "node.cloudprovider.kubernetes.io/uninitialized";
+
+/// The fields that only explain a Node's state. No decision reads them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeDetails {
+    /// Whether it has [`UNINITIALIZED_TAINT`].
+    pub is_uninitialized: bool,
+    pub is_talos: bool,
+    /// The message of the condition `Ready=False`.
+    pub not_ready_message: Option<Box<str>>,
 }
 
 /// A Node's Lease in `kube-node-lease`. The kubelet renews it every 10 seconds, but its heartbeat only every 5 minutes.

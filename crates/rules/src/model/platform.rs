@@ -18,6 +18,8 @@ pub struct Platform {
     pub endpoint_address: Option<IpAddr>,
     /// The same field, if it is a name.
     pub endpoint_name: Option<Name>,
+    /// Whether Cluster API does not reconcile this Cluster. No decision reads it.
+    pub is_paused: bool,
     /// The first invalid field of the object.
     pub parse_error: Option<String>,
 }

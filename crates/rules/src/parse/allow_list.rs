@@ -27,6 +27,8 @@ define_keys! {
     "machine.openshift.io/cluster-api-cluster" "metal-csr-approver/requestor" "baremetalhost.metal3.io/paused"
     "host.metal3.io/external-remediation" "remediation.metal3.io/powered-off-for-remediation"
     "reboot.metal3.io/capbm-requested-power-off" "machine.openshift.io/machine" "cluster.x-k8s.io/cluster-namespace"
+    // Only to explain a Node or a Cluster.
+    "taints" "key" "nodeInfo" "osImage" "paused" "cluster.x-k8s.io/paused"
     // CSRs.
     "request" "signerName" "username" "groups" "usages" "expirationSeconds" "certificate"
     // Metal3.

@@ -29,6 +29,9 @@ pub(super) fn parse_cluster_api_machine(record: &mut InventoryRecord, object: Fi
     add_machine_status(record, object);
     add_host_annotation(record, object);
     add_failure_message(record, object);
+    if object.get(path!("metadata.annotations")).get(path!("cluster.x-k8s.io/paused")).exists() {
+        record.conditions.push(RecordCondition::Paused);
+    }
     let name = object
         .get(path!("spec.clusterName"))
         .as_text()

@@ -4,12 +4,17 @@ use jiff::Timestamp;
 
 use super::Field;
 use super::allow_list::path;
-use crate::model::{
-    address,
-    name::Name,
-    node::{Node, NodeLease, Readiness},
-    resource::{Key, Kind},
+use crate::{
+    model::{
+        address,
+        name::Name,
+        node::{Node, NodeDetails, NodeLease, Readiness, UNINITIALIZED_TAINT},
+        resource::{Key, Kind},
+    },
+    text,
 };
+
+const MAX_MESSAGE_BYTES: usize = 250;
 
 pub(super) fn parse_node(key: &Key, object: Field) -> Option<Node> {
     let ready = object
@@ -48,12 +53,28 @@ pub(super) fn parse_node(key: &Key, object: Field) -> Option<Node> {
         heartbeat_at: ready.and_then(|ready| ready.get(path!("lastHeartbeatTime")).as_time()),
         transitioned_at: ready.and_then(|ready| ready.get(path!("lastTransitionTime")).as_time()),
         lease_renewed_at: None,
+        details: NodeDetails::default(),
     };
     // Only an unreachable Node can be recovered, so an invalid Node must not count as one.
     if object.get_error().is_some() {
         node.readiness = Readiness::NotReady;
     }
+    // After that check, so that an invalid detail changes no verdict.
+    node.details = parse_details(object, ready);
     Some(node)
+}
+
+fn parse_details(object: Field, ready: Option<Field>) -> NodeDetails {
+    let mut taints = object.get(path!("spec.taints")).list_items();
+    let os_image = object.get(path!("status.nodeInfo.osImage")).as_text();
+    let not_ready = ready.filter(|ready| ready.get(path!("status")).as_condition_status() == Some("False"));
+    let message = not_ready.and_then(|ready| ready.get(path!("message")).as_text());
+    NodeDetails {
+        is_uninitialized: taints.any(|taint| taint.get(path!("key")).as_text() == Some(UNINITIALIZED_TAINT)),
+        is_talos: os_image.is_some_and(|image| image.starts_with("Talos")),
+        not_ready_message: message
+            .map(|message| text::truncate_text(&text::redact_urls(message), MAX_MESSAGE_BYTES).into()),
+    }
 }
 
 pub(super) fn parse_lease(key: &Key, object: Field) -> Option<NodeLease> {

@@ -2,20 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use rules::{
     decision::{Code, evaluate_csr},
-    inventory::{Host, RecordCondition},
+    inventory::RecordCondition,
     model::csr::{ConditionType, Csr, CsrType},
     text,
 };
 
-use super::{
-    Cause,
-    addresses::{describe_prediction, list_predicted_holds},
-    plan::{Plan, format_subject},
-};
 use crate::{
+    diagnosis::{
+        Cause,
+        addresses::{describe_prediction, list_predicted_holds},
+        plan::format_subject,
+    },
     host_status::{ClusterStatus, HostProgress, Stage},
     remedy_text::get_cli_name,
 };
@@ -50,11 +50,7 @@ const STALE_REPORT: CauseText = (
 const NOT_REGISTERED: CauseText =
     ("NotRegistered", "Hosts have a certificate, and their Nodes have not reported", "Check each kubelet's journal.");
 
-/// After the fixes of `plan`, which may match a CSR or a Node to a host that has none yet.
-pub fn list_causes(plan: &Plan, now: Timestamp) -> Vec<Cause> {
-    let requested_hosts = plan.simulation.collect_requested_hosts();
-    let has_no_csr = |host: &Host| !requested_hosts.contains(host.get_key());
-    let cluster_status = &ClusterStatus::from_parts(&plan.simulation.store, now, std::iter::empty(), has_no_csr);
+pub(super) fn list_causes(cluster_status: &ClusterStatus) -> Vec<Cause> {
     let mut causes: BTreeMap<&str, Cause> = BTreeMap::new();
     for progress in cluster_status.hosts.iter().filter(|host| host.is_expected()) {
         let Some(((code, title, fix), evidence)) = classify_host(cluster_status, progress) else { continue };
@@ -67,7 +63,7 @@ pub fn list_causes(plan: &Plan, now: Timestamp) -> Vec<Cause> {
         };
         causes.entry(code).or_insert_with(build_cause).hosts.push(progress.host.to_string());
     }
-    let predictions = list_predicted_holds(&plan.simulation.store).into_iter().map(|(family, hosts)| Cause {
+    let predictions = list_predicted_holds(cluster_status.store).into_iter().map(|(family, hosts)| Cause {
         code: Code::AddressNotInInventory.to_string(),
         title: format!("Serving CSRs will be held for {} addresses", family.as_str()),
         hosts,
