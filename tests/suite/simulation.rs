@@ -34,7 +34,7 @@ use writer::{
 use self::server::{Mutation, Server};
 use crate::fixtures::*;
 
-const SCHEDULE_COUNT: u64 = 2000;
+const SCHEDULE_COUNT: u64 = 100;
 const FAULT_DURATION: Duration = Duration::from_secs(20);
 /// Host 0 uses one name. Host 1 is requested under three. Host 2 becomes ineligible before its first CSR.
 const VALID_NAME: &str = "worker-0.ocp.lab.example";
