@@ -27,6 +27,8 @@ spec:
       tolerations:
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        # The cloud provider that removes this taint may itself be waiting for a serving certificate.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
       affinity:
         nodeAffinity:
           requiredDuringSchedulingIgnoredDuringExecution:

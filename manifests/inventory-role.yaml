@@ -36,3 +36,7 @@ rules:
   - apiGroups: [capi-provider.agent-install.openshift.io]
     resources: [agentmachines]
     verbs: [list, watch]
+  # A Hardware's userData holds a join token. The controller keeps none of it.
+  - apiGroups: [tinkerbell.org]
+    resources: [hardware]
+    verbs: [list, watch]

@@ -14,8 +14,9 @@ resources:
   - own-role.yaml
   - policy.yaml
   - records-binding.yaml
-  - records-namespace.yaml
   - records-role.yaml
   - requests-binding.yaml
   - requests-role.yaml
+  - service-binding.yaml
+  - service-role.yaml
   - serviceaccount.yaml

@@ -40,6 +40,8 @@ spec:
         {{- if not $hosted }}
         - {key: node-role.kubernetes.io/control-plane, operator: Exists, effect: NoSchedule}
         - {key: node-role.kubernetes.io/master, operator: Exists, effect: NoSchedule}
+        # The cloud provider that removes this taint may itself be waiting for a serving certificate.
+        - {key: node.cloudprovider.kubernetes.io/uninitialized, operator: Exists, effect: NoSchedule}
         {{- end }}
         {{- if .Values.hostNetwork }}
         # With no effect this covers NoExecute, which would evict the pod from a node without CNI after 5 minutes.

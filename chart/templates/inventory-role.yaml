@@ -31,5 +31,9 @@ rules:
   - apiGroups: [capi-provider.agent-install.openshift.io]
     resources: [agentmachines]
     verbs: [list, watch]
+  # A Hardware's userData holds a join token. The controller keeps none of it.
+  - apiGroups: [tinkerbell.org]
+    resources: [hardware]
+    verbs: [list, watch]
 {{- end }}
 {{- end }}

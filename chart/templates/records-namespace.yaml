@@ -4,8 +4,8 @@
 {{- $annotations := dig "metadata" "annotations" dict $existing -}}
 {{- $owner := list (get $annotations "meta.helm.sh/release-namespace") (get $annotations "meta.helm.sh/release-name") -}}
 {{- if or (not $existing) (deepEqual $owner (list .Release.Namespace .Release.Name)) -}}
-# Holds the admission records, which outlive the controller. It has no instance label, so that
-# `kubectl delete -k DIRECTORY -l app.kubernetes.io/instance` keeps it.
+# Holds the admission records, which outlive the controller. It is in no kustomization and has no
+# instance label, so that deleting or pruning the controller's objects keeps it.
 apiVersion: v1
 kind: Namespace
 metadata:

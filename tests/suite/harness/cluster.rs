@@ -110,6 +110,7 @@ impl TestCluster {
 
     pub fn with_manifests(self) -> Self {
         self.create_namespace(NAMESPACE);
+        self.run_kubectl(&["apply", "-f", &format!("{ROOT}/manifests/records")]);
         self.run_kubectl(&["apply", "-k", &format!("{ROOT}/manifests")]);
         self.wait_for_permission(&format!("list nodes {AS_APPROVER}"), true);
         self

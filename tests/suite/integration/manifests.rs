@@ -7,28 +7,29 @@ mod permissions;
 mod policy_validation;
 mod values;
 
-use std::{collections::BTreeMap, fs, path::Path, process::Command};
+use std::{collections::BTreeMap, fs, net::Ipv4Addr, path::Path, process::Command};
 
 use serde_json::{Value, json};
 
-use crate::harness::*;
+use crate::{fixtures::NAMESPACE, harness::*};
 
 const DEPLOYMENT_PATH: &str = "/apis/apps/v1/namespaces/metal-csr-approver/deployments/metal-csr-approver";
 const RECORDS_NAMESPACE: &str = "kube-metal-csr-approver";
 const RECORDS_PATH: &str = "/api/v1/namespaces/kube-metal-csr-approver/configmaps";
 
-/// The YAML documents of each file, by file name.
+/// The YAML documents of each file, by relative path.
 type Manifests = BTreeMap<String, Vec<Value>>;
 
 fn read_manifests(directory: &Path) -> Manifests {
-    let read_file = |entry: std::io::Result<fs::DirEntry>| {
-        let path = entry.unwrap().path();
-        (
-            path.file_name().unwrap().display().to_string(),
-            serde_saphyr::from_multiple(&fs::read_to_string(path).unwrap()).unwrap(),
-        )
-    };
-    fs::read_dir(directory).unwrap().map(read_file).collect()
+    let mut manifests = Manifests::new();
+    for entry in walkdir::WalkDir::new(directory) {
+        let path = entry.unwrap().into_path();
+        if path.is_file() {
+            let documents = serde_saphyr::from_multiple(&fs::read_to_string(&path).unwrap()).unwrap();
+            manifests.insert(path.strip_prefix(directory).unwrap().display().to_string(), documents);
+        }
+    }
+    manifests
 }
 
 fn run_render_script(output_directory: &Path, options: &[&str]) -> CommandOutput {
@@ -103,11 +104,19 @@ fn rendering_again_removes_stale_files_and_a_failed_run_changes_nothing() {
 
 #[test]
 #[ignore = "needs an API server"]
-fn the_documented_kubectl_delete_keeps_the_admission_records() {
-    let cluster = TestCluster::start_with_manifests();
-    create_record(&cluster.api);
-    run_script(&cluster, &read_documented_script("kubectl delete -k").replace("delete", "delete --wait=false"));
-    assert_record_is_kept(&cluster);
-    let list_objects = "kubectl get deployments,roles,rolebindings,clusterroles,clusterrolebindings -A -o name";
-    assert!(!run_script(&cluster, list_objects).contains("metal-csr-approver"));
+fn kubectl_delete_keeps_the_admission_records() {
+    let install = read_documented_script("apply -k manifests/").replace("oc ", "kubectl ");
+    let uninstall = read_documented_script("kubectl delete -k").replace("delete", "delete --wait=false");
+    let released_install = "kubectl apply -f tests/suite/samples/released-manifests.yaml";
+    for first_install in [&install, released_install] {
+        let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into());
+        cluster.create_namespace(NAMESPACE);
+        run_script(&cluster, first_install);
+        create_record(&cluster.api);
+        run_script(&cluster, &install);
+        run_script(&cluster, &uninstall);
+        assert_record_is_kept(&cluster);
+        let list_objects = "kubectl get deployments,roles,rolebindings,clusterroles,clusterrolebindings -A -o name";
+        assert!(!run_script(&cluster, list_objects).contains("metal-csr-approver"));
+    }
 }

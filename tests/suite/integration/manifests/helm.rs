@@ -78,6 +78,29 @@ fn the_released_chart_upgrades_with_its_values_and_rolls_back() {
     }
 }
 
+#[test]
+#[ignore = "needs an API server"]
+fn the_documented_policy_change_keeps_a_direct_edit_of_the_config_map() {
+    let cluster = start_cluster();
+    let config_map_path = "/api/v1/namespaces/metal-csr-approver/configmaps/metal-csr-approver";
+    let get_policy = || cluster.api.get(config_map_path)["data"]["policy.yaml"].clone();
+    run_helm(&cluster, "install", "chart --create-namespace --set 'policy.domains={lab.example},replicas=3'");
+    cluster.api.send("PATCH", config_map_path, &json!({"data": {"policy.yaml": "approveClient: false\n"}}));
+
+    let policy_file = cluster.get_path("policy.yaml").display().to_string();
+    let script = read_documented_script("--force-conflicts")
+        .replace("> policy.yaml", &format!("> {policy_file}"))
+        .replace("=policy.yaml", &format!("={policy_file}"));
+    run_script(&cluster, &script.replace("vi policy.yaml", "true"));
+    assert_eq!(get_policy(), "approveClient: false\n");
+    run_script(&cluster, &script.replace("vi policy.yaml", &format!("echo 'joinWindow: 1h' >> {policy_file}")));
+    assert_eq!(get_policy(), "approveClient: false\njoinWindow: 1h\n");
+
+    run_script(&cluster, &read_documented_script("--reset-then-reuse-values --set image"));
+    assert_eq!(get_policy(), "approveClient: false\njoinWindow: 1h\n");
+    assert_eq!(cluster.api.get(DEPLOYMENT_PATH)["spec"]["replicas"], 3);
+}
+
 /// In place of the scheduler and the kubelet, binds the two pending pods to `node` and marks them Ready.
 fn start_pods(cluster: &TestCluster, node: &str) {
     wait_until("both replicas exist", || cluster.api.list_items(PODS_PATH).len() == 2);

@@ -50,7 +50,7 @@ pub(super) fn assert_permissions(cluster: &TestCluster, own_rules: &[(&str, &str
     ];
     for (namespace, rules) in [
         ("kube-system", &[][..]),
-        ("default", &[("create", "events.events.k8s.io")]),
+        ("default", &[("create", "events.events.k8s.io"), ("list watch", "services. kubernetes")]),
         ("kube-node-lease", &[("list", "leases.coordination.k8s.io")]),
         (RECORDS_NAMESPACE, &[("list watch create patch", "configmaps.")]),
         (SERVICE_ACCOUNT, own_rules),
@@ -81,6 +81,7 @@ fn the_service_account_has_exactly_the_documented_permissions() {
         "ipaddresses.ipam.metal3.io",
         "agents.agent-install.openshift.io",
         "agentmachines.capi-provider.agent-install.openshift.io",
+        "hardware.tinkerbell.org",
     ];
     let inventory_rules = inventory_resources.map(|resource| ("list watch", resource));
     assert_permissions(&TestCluster::start_with_manifests(), &own_rules, &inventory_rules);

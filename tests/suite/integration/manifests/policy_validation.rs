@@ -74,7 +74,7 @@ fn an_invalid_policy_is_refused_as_a_map_and_as_text() {
         assert_render_error(&[&files.get_map_option()], expected_text);
         assert_render_error(&[&files.get_text_option()], expected_text);
     }
-    for text in ["policy.yaml", "domains: [lab.example"] {
+    for text in ["policy.yaml", "domains: [lab.example", "", "\n", "# {}", "---\n", "null"] {
         assert_render_error(&[&PolicyFiles::new(text).get_text_option()], "not a YAML mapping");
     }
 }
@@ -84,7 +84,7 @@ fn an_invalid_policy_is_refused_as_a_map_and_as_text() {
 fn a_valid_policy_is_accepted_as_a_map_and_as_text() {
     let paths = fs::read_dir(format!("{ROOT}/policy")).unwrap().map(|entry| entry.unwrap().path());
     let examples = paths.filter(|path| path.extension().unwrap() == "yaml").map(fs::read_to_string).map(Result::unwrap);
-    let variants = ["", "# comment", "domains:\nlimits:\nrenewal:", "hosts: [{name: 1234567, macs: }]"];
+    let variants = ["{}", "# comment\n{}", "domains:\nlimits:\nrenewal:", "hosts: [{name: 1234567, macs: }]"];
     for policy in examples.chain(variants.map(String::from)) {
         let files = PolicyFiles::new(&policy);
         assert!(files.passes_policy_check(), "{policy}");

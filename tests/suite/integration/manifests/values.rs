@@ -82,6 +82,15 @@ fn each_affinity_key_replaces_only_its_own_default() {
 
 #[test]
 #[ignore = "needs helm"]
+fn the_pods_tolerate_a_node_that_its_cloud_provider_has_not_initialized() {
+    let manifests = render_chart(&[]);
+    let expected =
+        json!({"key": "node.cloudprovider.kubernetes.io/uninitialized", "operator": "Exists", "effect": "NoSchedule"});
+    assert!(get_pod_template(&manifests)["spec"]["tolerations"].as_array().unwrap().contains(&expected));
+}
+
+#[test]
+#[ignore = "needs helm"]
 fn the_priority_class_defaults_by_layout() {
     for (values, expected) in [
         (json!({}), Some("system-cluster-critical")),
@@ -122,7 +131,7 @@ fn an_existing_service_account_and_policy_are_used_and_not_rendered() {
     }));
     assert!(list_objects(&manifests).all(|object| object["kind"] != "ServiceAccount" && object["kind"] != "ConfigMap"));
     let subjects = list_objects(&manifests).filter_map(|object| object["subjects"][0]["name"].as_str());
-    assert_eq!(subjects.collect::<Vec<_>>(), ["approver"; 7]);
+    assert_eq!(subjects.collect::<Vec<_>>(), ["approver"; 8]);
     let pod = &get_pod_template(&manifests)["spec"];
     assert_eq!(pod["serviceAccountName"], "approver");
     assert_eq!(

@@ -1,6 +1,6 @@
 # Source: metal-csr-approver/templates/records-namespace.yaml
-# Holds the admission records, which outlive the controller. It has no instance label, so that
-# `kubectl delete -k DIRECTORY -l app.kubernetes.io/instance` keeps it.
+# Holds the admission records, which outlive the controller. It is in no kustomization and has no
+# instance label, so that deleting or pruning the controller's objects keeps it.
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -1,0 +1,3 @@
+{{- if include "createsCsrRbac" . -}}
+{{ include "binding" (list . "Role" "service" "default") }}
+{{- end }}
