@@ -1,6 +1,6 @@
 # No image is published. scripts/image builds one under this name; push it to your registry and set it here,
 # preferably by digest.
-image: localhost/metal-csr-approver:0.1.0
+image: localhost/metal-csr-approver:0.2.0
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
 

@@ -54,7 +54,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: approver
-          image: "localhost/metal-csr-approver:0.1.0"
+          image: "localhost/metal-csr-approver:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

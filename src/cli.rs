@@ -19,11 +19,15 @@ mod snapshot;
 mod source;
 mod wait;
 
-use std::process::ExitCode;
+use std::{path::PathBuf, process::ExitCode};
 
+use anyhow::Context;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::options::Options;
+
+/// `build.rs` sets `COMMIT_SUFFIX` if the source has a known commit.
+const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), env!("COMMIT_SUFFIX"));
 
 const EXAMPLES: &str = "\
 Examples:
@@ -36,7 +40,7 @@ Examples:
 
 /// Approves kubelet CSRs that bare-metal inventory verifies, and explains the rest.
 #[derive(Parser)]
-#[command(version, after_help = EXAMPLES, max_term_width = 110)]
+#[command(version = VERSION, after_help = EXAMPLES, max_term_width = 110)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -67,6 +71,9 @@ enum Command {
     /// Print a shell completion script
     #[command(after_help = "Example:\n  source <(metal-csr-approver completions bash)")]
     Completions { shell: clap_complete::Shell },
+    /// Write a man page for each command into an existing directory
+    #[command(hide = true)]
+    ManPages { output_directory: PathBuf },
 }
 
 /// The exit code of a command that completed. One that failed exits 2.
@@ -127,6 +134,9 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
         Command::Credentials(command) => credentials::run(&options, &command).await,
         Command::Run(args) => run::run(&options, args).await,
         Command::Policy(command) => policy::run(&options, &command),
+        Command::ManPages { output_directory } => clap_mangen::generate_to(build_command(), &output_directory)
+            .with_context(|| format!("cannot write man pages to {}", output_directory.display()))
+            .map(|()| Exit::Success),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);

@@ -130,3 +130,20 @@ fn json_keys_keep_their_names() {
         assert_contains_names(&list_key_paths(&report, "").join(" "), paths);
     }
 }
+
+#[test]
+fn the_crates_the_chart_and_the_image_have_one_version() {
+    let version = env!("CARGO_PKG_VERSION");
+    let parse_yaml = |path| serde_saphyr::from_str::<Value>(&read_project_file(path)).unwrap();
+    let chart = parse_yaml("chart/Chart.yaml");
+    assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2], "run scripts/set-version");
+    let image = format!("localhost/metal-csr-approver:{version}");
+    assert_eq!(parse_yaml("chart/values.yaml")["image"], image);
+    assert_eq!(parse_yaml("manifests/deployment.yaml")["spec"]["template"]["spec"]["containers"][0]["image"], image);
+    for name in ["analysis", "rules", "writer"] {
+        assert!(read_project_file(&format!("crates/{name}/Cargo.toml")).contains("\nversion.workspace = true"));
+    }
+    let output = run_cli(&["--version"]).stdout;
+    let pattern = format!(r"^metal-csr-approver {}( \([0-9a-f]{{9}}\))?\n$", regex::escape(version));
+    assert!(regex::Regex::new(&pattern).unwrap().is_match(&output), "{output}");
+}

@@ -80,11 +80,9 @@ fn assert_record_is_kept(cluster: &TestCluster) {
 
 #[test]
 #[ignore = "needs helm"]
-fn the_manifests_match_the_chart_and_the_crate_version() {
+fn the_manifests_match_the_chart() {
     let shipped = read_manifests(&Path::new(ROOT).join("manifests"));
     assert_eq!(shipped, render_chart(&[]), "run scripts/render manifests");
-    let image = &shipped["deployment.yaml"][0]["spec"]["template"]["spec"]["containers"][0]["image"];
-    assert_eq!(image, concat!("localhost/metal-csr-approver:", env!("CARGO_PKG_VERSION")));
 }
 
 #[test]
