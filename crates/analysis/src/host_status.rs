@@ -21,7 +21,10 @@ use rules::{
     text,
 };
 
-use crate::{decision_text::format_summary, evidence_text::list_host_errors, name_order::compute_sort_key};
+use crate::{
+    decision_text::format_summary, evidence_text::list_host_errors, name_order::compute_sort_key,
+    root_cause::find_requestor_host,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, strum::Display, strum::EnumIter)]
 pub enum Stage {
@@ -118,46 +121,58 @@ impl<'a> PendingClientCsrs<'a> {
     }
 }
 
-impl<'a> ClusterStatus<'a> {
-    pub fn new(store: &'a Store, now: Timestamp) -> Self {
-        Self::from_parts(store, now, store.get_csrs().iter().filter(|csr| csr.is_pending()), |_| true)
+/// The pending CSRs that are not ignored, by the host that they are for.
+#[derive(Default)]
+struct PendingCsrs<'a> {
+    by_host: HashMap<&'a Key, PendingClientCsrs<'a>>,
+    unmatched_holds: Vec<&'a Csr>,
+    required_lookups: BTreeSet<Lookup>,
+}
+
+impl<'a> PendingCsrs<'a> {
+    fn from_store(store: &'a Store) -> Self {
+        let mut pending = Self::default();
+        // Many CSRs can be ambiguous among many hosts, so they are assigned to the hosts once for
+        // each name.
+        let mut by_ambiguous_name: HashMap<&Name, PendingClientCsrs> = HashMap::new();
+        for csr in store.get_csrs().iter().filter(|csr| csr.is_pending()) {
+            let mut decision = decide_csr(store, csr);
+            pending.required_lookups.extend(std::mem::take(&mut decision.required_lookups));
+            if decision.get_verdict() == Verdict::Ignore {
+                continue;
+            }
+            let client_csrs = PendingClientCsrs::from_decision(&decision);
+            let requestor_host = find_requestor_host(store, csr);
+            if let Some(host) = requestor_host {
+                pending.add_client_csrs(host, client_csrs);
+            }
+            match (decision.host.as_slice(), &decision.candidate_hosts[..], &csr.node) {
+                ([], [], _) if requestor_host.is_none() => pending.unmatched_holds.push(csr),
+                _ if csr.csr_type == CsrType::Serving => {}
+                ([host], ..) | (_, [host], _) => pending.add_client_csrs(host, client_csrs),
+                (.., Some(name)) => by_ambiguous_name.entry(name).or_default().merge(client_csrs),
+                (.., None) => {}
+            }
+        }
+        pending.unmatched_holds.sort_by_key(|csr| Reverse(csr.spec.created_at));
+        for (name, client_csrs) in by_ambiguous_name {
+            for host in TrackingReader::new(store).find_hosts_by_name(name).list_hosts() {
+                pending.add_client_csrs(host, client_csrs);
+            }
+        }
+        pending
     }
 
-    /// Only the hosts that pass `filter`. `pending_csrs` must have every CSR that is pending for one of them.
-    pub fn from_parts(
-        store: &'a Store,
-        now: Timestamp,
-        pending_csrs: impl Iterator<Item = &'a Csr>,
-        filter: impl Fn(&Host) -> bool,
-    ) -> Self {
-        let (mut required_lookups, mut unmatched_holds) = (BTreeSet::new(), Vec::new());
-        let mut by_host: HashMap<&Key, PendingClientCsrs> = HashMap::new();
-        // Many CSRs can be ambiguous among many hosts, so they are assigned to the hosts once for each name.
-        let mut by_ambiguous_name: HashMap<&Name, PendingClientCsrs> = HashMap::new();
-        for csr in pending_csrs {
-            let mut decision = decide_csr(store, csr);
-            required_lookups.extend(std::mem::take(&mut decision.required_lookups));
-            let pending = PendingClientCsrs::from_decision(&decision);
-            match (decision.host.as_slice(), &decision.candidate_hosts[..], &csr.node) {
-                _ if decision.get_verdict() == Verdict::Ignore => {}
-                ([], [], _) => unmatched_holds.push(csr),
-                _ if csr.csr_type == CsrType::Serving => {}
-                ([host], ..) | (_, [host], _) => by_host.entry(host.get_key()).or_default().merge(pending),
-                (.., name) => name.iter().for_each(|name| by_ambiguous_name.entry(name).or_default().merge(pending)),
-            }
-        }
-        unmatched_holds.sort_by_key(|csr| Reverse(csr.spec.created_at));
-        for (name, pending) in by_ambiguous_name {
-            for host in TrackingReader::new(store).find_hosts_by_name(name).list_hosts() {
-                by_host.entry(host.get_key()).or_default().merge(pending);
-            }
-        }
+    fn add_client_csrs(&mut self, host: &'a Host, client_csrs: PendingClientCsrs<'a>) {
+        self.by_host.entry(host.get_key()).or_default().merge(client_csrs);
+    }
+}
 
-        let (foreign_hosts, mut own_hosts): (Vec<_>, Vec<_>) = store
-            .get_inventory()
-            .list_hosts()
-            .filter(|host| filter(host))
-            .partition(|host| matches!(host.status, HostStatus::Foreign(_)));
+impl<'a> ClusterStatus<'a> {
+    pub fn new(store: &'a Store, now: Timestamp) -> Self {
+        let PendingCsrs { by_host, unmatched_holds, mut required_lookups } = PendingCsrs::from_store(store);
+        let (foreign_hosts, mut own_hosts): (Vec<_>, Vec<_>) =
+            store.get_inventory().list_hosts().partition(|host| matches!(host.status, HostStatus::Foreign(_)));
         own_hosts.sort_by_cached_key(|host| {
             (&host.get_key().namespace, compute_sort_key(&host.get_key().name), host.get_key().kind)
         });
@@ -177,17 +192,13 @@ impl<'a> ClusterStatus<'a> {
             progress
         };
         let hosts = own_hosts.into_iter().map(build_progress).collect();
+        let nodes = store.get_nodes().values().map(AsRef::<Node>::as_ref);
         Self {
             store,
             now,
             hosts,
             foreign_host_count: foreign_hosts.len(),
-            unmatched_nodes: store
-                .get_nodes()
-                .values()
-                .map(AsRef::<Node>::as_ref)
-                .filter(|node| !matched_node_names.contains(&node.name))
-                .collect(),
+            unmatched_nodes: nodes.filter(|node| !matched_node_names.contains(&node.name)).collect(),
             unmatched_holds,
             required_lookups: required_lookups.into_iter().collect(),
         }
@@ -203,52 +214,26 @@ impl<'a> HostProgress<'a> {
         now: Timestamp,
     ) -> Self {
         let reader = TrackingReader::new(store);
-        let names = node.map_or_else(
-            || reader.list_matching_names(host, &BTreeSet::new(), |name| reader.is_claimed(name)),
-            |node| vec![node.name.clone()],
-        );
-        let approved = reader.find_latest_approved_csr(&names, reader.get_join_window(host).get_start_time());
+        let approved = find_approved_client_csr(&reader, host, node);
         let admitted = approved.filter(|csr| csr.is_first_client());
-        let running = node.filter(|node| node.get_unreachable_since().is_none());
-        let serving = running.and_then(|node| {
-            let since = node.created_at.max(admitted.and_then(|csr| csr.spec.created_at)).unwrap_or(Timestamp::MIN);
-            reader.find_newest_csr(&node.name, CsrCategory::Serving, since..=Timestamp::MAX).map(|(_, csr)| csr)
-        });
-        let current = if running.is_some() { serving } else { pending.approvable.or(pending.held) };
-        let decision =
-            current.map(|csr| decide_csr(store, csr)).filter(|decision| decision.get_verdict() != Verdict::Ignore);
-        let unused_approval = approved
-            .filter(|csr| running.is_none() && node.and_then(Node::get_unreachable_since) < csr.get_last_update_time());
-        let codes = decision.as_ref().map(|decision| (decision.csr.csr_type.get_kind(), decision.list_codes()));
-        let (stage, detail) = match (unused_approval, decision, node) {
-            (Some(csr), ..) => {
-                (Stage::Admitted, format!("{} is approved. Its Node has not reported yet.", describe_csr(csr)))
-            }
-            (_, Some(decision), _) if decision.get_verdict() == Verdict::Hold => {
-                (Stage::Held, describe_hold(&decision))
-            }
-            (_, Some(decision), _) => {
-                (Stage::Asking, format!("{} passes, and is not approved yet.", describe_csr(decision.csr)))
-            }
-            (.., Some(node)) => get_joined_stage(node, serving),
-            _ => get_unjoined_stage(&reader, host, now),
+        let running_node = node.filter(|node| node.get_unreachable_since().is_none());
+        let serving = running_node.and_then(|node| find_serving_csr(&reader, node, admitted));
+        let (awaited_csr, held_client_csr) = match running_node {
+            Some(_) => (serving, pending.held),
+            None => (pending.approvable.or(pending.held), None),
         };
-        let window_end = reader.get_join_window(host).end.map(|end| end.time);
-        let deadline = reader.get_policy().recover_until.as_ref().map(|time| time.0).max(window_end);
-        let awaits_recovery =
-            window_end.is_none() && reader.get_recovery().is_some() || has_standing_authorization(host);
-        let defect = host.status.get_cause().map(|cause| &cause.defect);
-        let waiting_state = (stage == Stage::Waiting).then(|| {
-            (
-                Some(now) <= window_end,
-                has_standing_authorization(host),
-                host.has_condition(&RecordCondition::UnderRemediation),
-            )
-        });
+        let decision =
+            awaited_csr.map(|csr| decide_csr(store, csr)).filter(|decision| decision.get_verdict() != Verdict::Ignore);
+        let (stage, detail) = if let Some(csr) = approved.filter(|csr| is_unused_approval(csr, node)) {
+            (Stage::Admitted, format!("{} is approved. Its Node has not reported yet.", describe_csr(csr)))
+        } else if let Some(decision) = &decision {
+            get_pending_stage(decision)
+        } else if let Some(node) = node {
+            get_joined_stage(node, serving)
+        } else {
+            get_unjoined_stage(&reader, host, now)
+        };
         Self {
-            probable_node: None,
-            is_retired: host.is_policy_only() && stage == Stage::Waiting && deadline < Some(now) && !awaits_recovery,
-            cause_hash: hash_value(&(stage, codes, defect, waiting_state, list_host_errors(host).collect::<Vec<_>>())),
             host,
             node,
             stage,
@@ -256,10 +241,10 @@ impl<'a> HostProgress<'a> {
             admitted,
             serving,
             requested_at: pending.valid_created_at,
-            held_client_csr: pending
-                .held
-                .filter(|_| running.is_some())
-                .map(|csr| describe_hold(&decide_csr(store, csr))),
+            held_client_csr: held_client_csr.map(|csr| describe_hold(&decide_csr(store, csr))),
+            probable_node: None,
+            is_retired: stage == Stage::Waiting && host.is_policy_only() && !may_join(&reader, host, now),
+            cause_hash: hash_cause(&reader, host, stage, decision.as_ref(), now),
         }
     }
 
@@ -299,7 +284,66 @@ fn index_unmatched_nodes(store: &Store) -> HashMap<&str, &Node> {
         .collect()
 }
 
-fn has_standing_authorization(host: &Host) -> bool {
+/// The most recently approved client CSR of the host's present installation.
+fn find_approved_client_csr<'a>(reader: &TrackingReader<'a>, host: &'a Host, node: Option<&Node>) -> Option<&'a Csr> {
+    let names = match node {
+        Some(node) => vec![node.name.clone()],
+        None => reader.list_matching_names(host, &BTreeSet::new(), |name| reader.is_claimed(name)),
+    };
+    reader.find_latest_approved_csr(&names, reader.get_join_window(host).get_start_time())
+}
+
+/// The newest serving CSR since `node` was created, and since its client CSR `admitted` was.
+pub(crate) fn find_serving_csr<'a>(
+    reader: &TrackingReader<'a>,
+    node: &Node,
+    admitted: Option<&Csr>,
+) -> Option<&'a Csr> {
+    let since = node.created_at.max(admitted.and_then(|csr| csr.spec.created_at)).unwrap_or(Timestamp::MIN);
+    reader.find_newest_csr(&node.name, CsrCategory::Serving, since..=Timestamp::MAX).map(|(_, csr)| csr)
+}
+
+/// Whether no Node has reported since `csr` was approved.
+fn is_unused_approval(csr: &Csr, node: Option<&Node>) -> bool {
+    let Some(node) = node else { return true };
+    node.get_unreachable_since().is_some_and(|since| Some(since) < csr.get_last_update_time())
+}
+
+/// Whether anything authorizes a first client CSR that `host` creates at `now`.
+fn may_join<'a>(reader: &TrackingReader<'a>, host: &'a Host, now: Timestamp) -> bool {
+    let window_end = reader.get_join_window(host).end.map(|end| end.time);
+    let deadline = reader.get_policy().recover_until.as_ref().map(|time| time.0).max(window_end);
+    let awaits_recovery = window_end.is_none() && reader.get_recovery().is_some();
+    Some(now) <= deadline || awaits_recovery || has_permanent_authorization(host)
+}
+
+/// Covers what `detail` says, without the names and times that differ between hosts.
+fn hash_cause<'a>(
+    reader: &TrackingReader<'a>,
+    host: &'a Host,
+    stage: Stage,
+    decision: Option<&Decision>,
+    now: Timestamp,
+) -> u64 {
+    let codes = decision.map(|decision| (decision.csr.csr_type.get_kind(), decision.list_codes()));
+    let defect = host.status.get_cause().map(|cause| &cause.defect);
+    let waiting_state = (stage == Stage::Waiting).then(|| {
+        let is_window_open = now <= reader.get_join_window(host).get_end_time();
+        let is_under_remediation = host.has_condition(&RecordCondition::UnderRemediation);
+        (is_window_open, has_permanent_authorization(host), is_under_remediation)
+    });
+    hash_value(&(stage, codes, defect, waiting_state, list_host_errors(host).collect::<Vec<_>>()))
+}
+
+fn get_pending_stage(decision: &Decision) -> (Stage, String) {
+    if decision.get_verdict() == Verdict::Hold {
+        (Stage::Held, describe_hold(decision))
+    } else {
+        (Stage::Asking, format!("{} passes, and is not approved yet.", describe_csr(decision.csr)))
+    }
+}
+
+fn has_permanent_authorization(host: &Host) -> bool {
     host.get_requestor().is_some_and(|requestor| requestor.is_declared() && requestor.username.is_ok())
 }
 
@@ -342,7 +386,7 @@ fn get_unjoined_stage(reader: &TrackingReader, host: &Host, now: Timestamp) -> (
         (Stage::Waiting, "The host is under remediation. It keeps its certificate and returns with no CSR.".into())
     } else {
         let window = match reader.get_join_window(host).end {
-            _ if has_standing_authorization(host) => "Its own requestor may join at any time.".into(),
+            _ if has_permanent_authorization(host) => "Its own requestor may join at any time.".into(),
             None => "It has no join window, so it needs joinUntil in its policy entry, or --recover.".into(),
             Some(end) if now <= end.time => format!("The join window ends at {}.", end.time),
             Some(end) => format!("The join window ended at {} ({end}), so it will need --recover.", end.time),

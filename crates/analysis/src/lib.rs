@@ -2,6 +2,7 @@
 
 pub mod decision_text;
 pub mod diagnosis;
+pub mod distribution;
 pub mod evidence_text;
 pub mod host_status;
 pub mod identification;
@@ -11,6 +12,7 @@ pub mod reason_text;
 pub mod remedy;
 pub mod remedy_proofs;
 pub mod remedy_text;
+pub mod root_cause;
 pub mod suggestions;
 pub mod wait_condition;
 pub mod warnings;

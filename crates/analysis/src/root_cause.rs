@@ -1,0 +1,135 @@
+//! The situations in which a hold's reasons are only symptoms, so that their usual remedy would be
+//! wrong. For people only: no decision reads it.
+
+use std::net::IpAddr;
+
+use jiff::Timestamp;
+use rules::{
+    decision::{Decision, Reason},
+    inventory::{ClusterRef, Defect, Host, InventoryRecord, RecordCondition},
+    model::{
+        csr::{Csr, CsrType},
+        name::Name,
+        node::Node,
+        resource::{Key, Kind},
+    },
+    store::{Store, TrackingReader},
+};
+
+/// A kubelet has a few addresses, and a requestor may list hundreds.
+const MAX_COMPARED_ADDRESSES: usize = 8;
+
+pub enum RootCause<'a> {
+    Unreconciled(Unreconciled<'a>),
+    Renamed(Rename<'a>),
+}
+
+/// Why Cluster API does not keep a Machine's names and addresses current.
+#[derive(Clone, Copy)]
+pub enum Unreconciled<'a> {
+    PausedCluster(&'a Key),
+    PausedMachine(&'a Key),
+    /// The Machine has no status, as after `clusterctl move` or a restore.
+    NoStatus(&'a Key),
+}
+
+/// A name that matches no host, and that appeared with the address of a Node that had stopped.
+pub struct Rename<'a> {
+    pub new_name: &'a Name,
+    pub old_node: &'a Node,
+    pub address: IpAddr,
+}
+
+/// The planner proposes no fix for a hold that has a root cause.
+pub fn find_root_cause<'a>(decision: &Decision<'a>) -> Option<RootCause<'a>> {
+    let (store, csr) = (decision.store, decision.csr);
+    if decision.list_reasons().any(|reason| matches!(reason, Reason::InvalidCsr(_))) {
+        return None;
+    }
+    let first_reason = decision.list_reasons().next()?;
+    if csr.csr_type == CsrType::Serving
+        && let Some(rename) = find_rename(store, csr.node.as_ref()?, &csr.parsed.addresses, csr.spec.created_at?)
+    {
+        return Some(RootCause::Renamed(rename));
+    }
+    let unreconciled = match *first_reason {
+        Reason::AddressNotInInventory { host, .. } | Reason::NameNotInInventory { host, .. } => {
+            find_unreconciled_machine(store, host)
+        }
+        Reason::HostNotLive { host, .. } if host.status.get_cause()?.defect == Defect::NoHardware => {
+            find_unreconciled_machine(store, host)
+        }
+        Reason::NoMatchingHost(name) => match find_requestor_host(store, csr) {
+            Some(host) => find_unreconciled_machine(store, host),
+            None if store.get_nodes().contains_key(name) => find_paused_cluster(store).map(Unreconciled::PausedCluster),
+            None => None,
+        },
+        _ => None,
+    };
+    unreconciled.map(RootCause::Unreconciled)
+}
+
+/// The only host whose own credential sent the first client CSR `csr`, whatever name it requests.
+pub fn find_requestor_host<'a>(store: &'a Store, csr: &Csr) -> Option<&'a Host> {
+    let reader = TrackingReader::new(store);
+    let hosts: Vec<&Host> = reader.list_requestor_hosts(&csr.spec.username).take(2).collect();
+    match hosts[..] {
+        [host] if csr.is_first_client() => Some(host),
+        _ => None,
+    }
+}
+
+/// `seen_at` is the creation time of the CSR or the Node that has `new_name` and `addresses`.
+pub(crate) fn find_rename<'a>(
+    store: &'a Store,
+    new_name: &'a Name,
+    addresses: &[IpAddr],
+    seen_at: Timestamp,
+) -> Option<Rename<'a>> {
+    let reader = TrackingReader::new(store);
+    if !reader.find_hosts_by_name(new_name).is_empty() {
+        return None;
+    }
+    // A Node that already ran beside the other one has taken over a VIP or a lease instead.
+    let appeared_at = reader.get_node(new_name.as_str()).and_then(|node| node.created_at).unwrap_or(seen_at);
+    let had_stopped = |node: &&Node| node.get_unreachable_since().is_some_and(|since| since <= appeared_at);
+    let addresses = addresses.iter().copied().take(MAX_COMPARED_ADDRESSES);
+    addresses.filter(|address| reader.get_address_reservation(*address).is_none()).find_map(|address| {
+        let reporting_node =
+            reader.find_other_node_by_address(address, new_name).and_then(|name| reader.get_node(name.as_str()));
+        let owner_nodes = reader.find_sole_owner(address).map_or_default(|host| reader.find_nodes_of_host(host));
+        let old_node = reporting_node.into_iter().chain(owner_nodes).find(had_stopped)?;
+        Some(Rename { new_name, old_node, address })
+    })
+}
+
+pub(crate) fn find_unreconciled_machine<'a>(store: &'a Store, host: &'a Host) -> Option<Unreconciled<'a>> {
+    let machine = host.get_record(Kind::ClusterApiMachine)?;
+    if let Some(cluster) = list_paused_clusters(store).find(|cluster| is_in_cluster(machine, cluster)) {
+        Some(Unreconciled::PausedCluster(cluster))
+    } else if machine.has_condition(&RecordCondition::Paused) {
+        Some(Unreconciled::PausedMachine(&machine.key))
+    } else if machine.state.is_empty() && host.list_addresses().next().is_none() {
+        Some(Unreconciled::NoStatus(&machine.key))
+    } else {
+        None
+    }
+}
+
+fn is_in_cluster(machine: &InventoryRecord, cluster: &Key) -> bool {
+    machine.key.namespace == cluster.namespace && machine.cluster.as_ref().is_some_and(|own| own.name == cluster.name)
+}
+
+/// Our own Cluster, if it is paused.
+fn find_paused_cluster(store: &Store) -> Option<&Key> {
+    let scope = store.get_inventory().get_scope();
+    list_paused_clusters(store).find(|key| {
+        let cluster = ClusterRef { name: key.name.clone(), namespace: Some(key.namespace.clone()) };
+        scope.cluster_names.is_empty() || scope.includes_cluster(&cluster)
+    })
+}
+
+fn list_paused_clusters(store: &Store) -> impl Iterator<Item = &Key> {
+    let platforms = TrackingReader::new(store).list_platform_objects();
+    platforms.filter(|(_, platform)| platform.is_paused).map(|(key, _)| key)
+}
