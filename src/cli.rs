@@ -96,7 +96,9 @@ fn build_command() -> clap::Command {
         ("policy", hide_flags(|id| id == "policy")),
         ("completions", hide_flags(|_| false)),
     ];
-    hidden_flags.into_iter().fold(command, |command, (name, flags)| command.mut_subcommand(name, |it| it.args(flags)))
+    hidden_flags
+        .into_iter()
+        .fold(command, |command, (name, flags)| command.mut_subcommand(name, |subcommand| subcommand.args(flags)))
 }
 
 pub fn main() -> ExitCode {
@@ -124,6 +126,7 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
     } else {
         options.apply_policy_variable();
     }
+    options.writes_approvals = matches!(&command, Command::Approve(args) if !args.is_dry_run());
     match command {
         Command::Approve(args) if args.wait => wait::run(&options, &args).await,
         Command::Approve(args) => approve::run(&options, &args).await,

@@ -4,5 +4,6 @@ pub mod approval_failures;
 pub mod auto_approval;
 pub mod host_credential;
 pub mod installation;
+pub mod saved_fixes;
 pub mod saved_objects;
 pub mod wait_inputs;

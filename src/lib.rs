@@ -8,6 +8,7 @@ pub mod cli;
 pub mod cluster;
 pub mod dump;
 pub mod import;
+pub mod policy_addition;
 pub mod policy_document;
 pub mod report;
 pub mod service;

@@ -33,6 +33,8 @@ pub struct CommentedValue {
     comments: Vec<Comment>,
     /// `None` if there are only comments.
     pub value: Option<Value>,
+    /// For a list item: lines that are written verbatim after its value.
+    pub trailing_lines: Vec<String>,
 }
 
 /// The text is without its `#`.
@@ -49,7 +51,7 @@ enum Placement {
 
 impl CommentedValue {
     pub fn new(value: impl Into<Value>) -> Self {
-        Self { comments: Vec::new(), value: Some(value.into()) }
+        Self { value: Some(value.into()), ..Self::default() }
     }
 
     pub fn add_comment(&mut self, comment: &str) {
@@ -91,15 +93,23 @@ impl PolicyDocument {
             let mut value = fields.remove(&key);
             let items = value.as_mut().and_then(Value::as_array_mut).map_or_default(std::mem::take);
             let items = (items.into_iter().enumerate())
-                .map(|(index, item)| CommentedValue { comments: take_comments(&key, Some(index)), value: Some(item) })
+                .map(|(index, item)| CommentedValue {
+                    comments: take_comments(&key, Some(index)),
+                    ..CommentedValue::new(item)
+                })
                 .collect();
-            Section { content: CommentedValue { comments: take_comments(&key, None), value }, items, key }
+            Section {
+                content: CommentedValue { comments: take_comments(&key, None), value, ..CommentedValue::default() },
+                items,
+                key,
+            }
         };
         let mut sections: Vec<_> = keys.into_iter().map(build_section).collect();
         sections.retain(|Section { content, .. }| content.value.is_some() || !content.comments.is_empty());
         // The final comments, and those whose values are under a merge key.
         let comments = comments.into_values().flatten().map(|(_, comment)| (Placement::Above, comment)).collect();
-        sections.push(Section { content: CommentedValue { comments, value: None }, ..Section::default() });
+        sections
+            .push(Section { content: CommentedValue { comments, ..CommentedValue::default() }, ..Section::default() });
         Ok((Self { sections }, policy))
     }
 
@@ -113,6 +123,10 @@ impl PolicyDocument {
     /// A list that this inserts is written only if it gets items.
     pub fn get_or_insert_list(&mut self, key: &str) -> &mut Vec<CommentedValue> {
         &mut self.get_or_insert_section(key).items
+    }
+
+    pub fn get_or_insert_value(&mut self, key: &str) -> &mut CommentedValue {
+        &mut self.get_or_insert_section(key).content
     }
 
     pub fn set_renewal(&mut self, renewal: &Renewal) {
@@ -143,7 +157,10 @@ impl PolicyDocument {
     /// `header` is comment lines. They are not repeated if the document has them.
     pub fn render_yaml(mut self, header: &str) -> String {
         self.remove_comments(|comment| header.lines().any(|line| line.strip_prefix("# ") == Some(comment)));
-        std::iter::once(header.to_owned()).chain(self.sections.iter().map(Section::render_yaml)).collect()
+        let has_key = self.sections.iter().any(|section| section.content.value.is_some() || !section.items.is_empty());
+        let sections: String = self.sections.iter().map(Section::render_yaml).collect();
+        // A policy must be a mapping.
+        [header, &sections, if has_key { "" } else { "{}\n" }].concat()
     }
 }
 
@@ -165,6 +182,7 @@ impl Section {
         for item in items {
             item.write_comments(&mut yaml, Placement::Above, "  ");
             item.value.iter().for_each(|value| _ = writeln!(yaml, "  - {}", format_fields(value).join("\n    ")));
+            item.trailing_lines.iter().for_each(|line| _ = writeln!(yaml, "{line}"));
             item.write_comments(&mut yaml, Placement::Inside, "    ");
             item.write_comments(&mut yaml, Placement::Below, "  ");
         }

@@ -38,9 +38,18 @@ impl Approver<'_> {
             Self::Run => {
                 build_command(&["run", "--listen=127.0.0.1:0", "--log-format=json", "--kubeconfig", kubeconfig])
             }
-            Self::Approve => return MeasuredProcess::start_one_shot(&["approve", "--kubeconfig", kubeconfig]),
+            Self::Approve => {
+                return MeasuredProcess::start_one_shot(&["approve", "--controller=none", "--kubeconfig", kubeconfig]);
+            }
             // No fleet has this many hosts, so it never exits before it is measured.
-            Self::ApproveWait => build_command(&["approve", "--wait", "--expect=100000", "--kubeconfig", kubeconfig]),
+            Self::ApproveWait => build_command(&[
+                "approve",
+                "--wait",
+                "--expect=100000",
+                "--controller=none",
+                "--kubeconfig",
+                kubeconfig,
+            ]),
             Self::Peer(line) => {
                 let mut shell = Command::new("sh");
                 shell.args(["-c", &format!("exec {line}")]).env("KUBECONFIG", cluster.get_admin_kubeconfig());

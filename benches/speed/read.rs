@@ -42,7 +42,7 @@ pub fn measure_commands(host_counts: &[u16]) {
         };
         READ_COMMANDS.iter().for_each(|args| print_row(&args.join(" "), args));
         // Writes an admission record for half of the hosts.
-        run_read_command(&["approve"], &kubeconfig);
+        run_read_command(&["approve", "--controller=none"], &kubeconfig);
         print_row("history", &["history"]);
         let records = cluster.run_kubectl(&["get", "configmaps", "-n", "kube-metal-csr-approver", "-o", "yaml"]);
         print_row("history --from", &["history", "--from", &cluster.write_file("records.yaml", records)]);

@@ -76,6 +76,10 @@ pub(super) fn parse_csr_name(argument: &str) -> &str {
 }
 
 impl Args {
+    pub(super) fn is_dry_run(&self) -> bool {
+        self.dry_run || self.source.is_dump()
+    }
+
     fn list_csr_names(&self) -> BTreeSet<String> {
         self.requests.iter().map(|argument| parse_csr_name(argument).to_owned()).collect()
     }
@@ -107,7 +111,7 @@ fn select_csrs<'a>(store: &'a Store, names: &BTreeSet<String>) -> anyhow::Result
 }
 
 pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    let (settings, is_dry_run) = (args.build_settings(options)?, args.dry_run || args.source.is_dump());
+    let (settings, is_dry_run) = (args.build_settings(options)?, args.is_dry_run());
     let select_names = |store: &Store| -> anyhow::Result<Vec<_>> {
         args.select_scope(store)?;
         Ok(select_csrs(store, &args.list_csr_names())?.iter().map(|csr| csr.name.clone()).collect())

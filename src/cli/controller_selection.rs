@@ -1,49 +1,18 @@
 //! Selects the installed controller whose settings a command may adopt.
 
-use std::{fmt, str::FromStr};
-
 use anyhow::{Context, bail};
 use rules::{policy::settings::Settings, text};
 use writer::kubernetes::{ApiError, Clusters};
 
 use super::{
     controller_settings::parse_arguments,
-    options::{Options, parse_namespace},
+    options::{ControllerChoice, OPT_OUT_HINT, Options},
 };
 use crate::cluster::installation::{Installation, list_authorized_installations, read_installation};
 
 const DEFAULT_CONTROLLER_NAMESPACE: &str = "metal-csr-approver";
-pub(super) const OPT_OUT_HINT: &str = "pass --policy FILE, or --controller none for the defaults";
 const HOSTED_HINT: &str = "a hosted cluster's controller is adopted if --controller names it, it runs in an \
                            --inventory-namespace, and it has this --cluster-name";
-
-/// The value of `--controller`.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum ControllerChoice {
-    None,
-    /// `NAMESPACE/NAME`.
-    Deployment(String),
-}
-
-impl FromStr for ControllerChoice {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        match text.split_once('/') {
-            None if text == "none" => Ok(Self::None),
-            Some((namespace, name)) => {
-                parse_namespace(namespace).and(parse_namespace(name)).map(|_| Self::Deployment(text.into()))
-            }
-            None => Err("expected NAMESPACE/NAME or none"),
-        }
-    }
-}
-
-impl fmt::Display for ControllerChoice {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(if let Self::Deployment(id) = self { id } else { "none" })
-    }
-}
 
 /// The controllers that could be adopted.
 pub(super) struct Candidates {
@@ -66,10 +35,12 @@ fn select_hosted_controller(
     installations: Vec<Installation>,
 ) -> Option<Installation> {
     let id = get_hosted_controller_id(options, settings)?;
-    let installation = installations.into_iter().find(|it| (&*it.namespace, &*it.name) == id)?;
+    let installation = installations.into_iter().find(|candidate| (&*candidate.namespace, &*candidate.name) == id)?;
     // Unreadable arguments are an error when the controller is adopted.
-    let arguments = parse_arguments(&installation).ok();
-    arguments.is_none_or(|it| it.options.is_hosted_controller_of(&settings.cluster_names)).then_some(installation)
+    match parse_arguments(&installation) {
+        Ok(arguments) if !arguments.options.is_hosted_controller_of(&settings.cluster_names) => None,
+        _ => Some(installation),
+    }
 }
 
 impl Candidates {
@@ -91,8 +62,8 @@ impl Candidates {
         settings: &Settings,
         clusters: &Clusters,
     ) -> Result<Self, ApiError> {
-        if let Some((namespace, name)) =
-            get_hosted_controller_id(options, settings).filter(|_| options.has_remote_inventory())
+        if options.has_remote_inventory()
+            && let Some((namespace, name)) = get_hosted_controller_id(options, settings)
             && let Some(installation) = read_installation(&clusters.inventory, namespace, name).await?
             && let Some(hosted) = select_hosted_controller(options, settings, vec![installation])
         {
@@ -122,6 +93,7 @@ pub(super) fn select_controller<'a>(
             .with_context(|| format!("--controller {id}: found no such controller {condition}{hint}"));
     }
     let mut candidates = Vec::new();
+    let mut stopped_id = None;
     for installation in installations {
         let id = installation.format_id();
         match parse_arguments(installation) {
@@ -133,6 +105,7 @@ pub(super) fn select_controller<'a>(
             // It may have been stopped because of its policy.
             _ if installation.replica_count == 0 => {
                 notes.push(format!("skipped stopped controller {id}, which --controller selects"));
+                stopped_id = Some(id);
             }
             // A dump need not show who is authorized, and any user can create such objects in a namespace of theirs.
             _ if *is_dump && installation.namespace != DEFAULT_CONTROLLER_NAMESPACE => {
@@ -144,6 +117,15 @@ pub(super) fn select_controller<'a>(
     if candidates.len() > 1 {
         let ids = text::format_list(candidates.iter().map(|installation| installation.format_id()));
         bail!("several controllers are installed ({ids}): select one with --controller, or {OPT_OUT_HINT}");
+    }
+    if let Some(id) = stopped_id
+        && candidates.is_empty()
+        && options.writes_approvals
+    {
+        bail!(
+            "controller {id} is scaled to zero, and the defaults may admit more than its policy: \
+             adopt its settings with --controller {id}, or {OPT_OUT_HINT}"
+        );
     }
     if candidates.is_empty() && options.has_remote_inventory() {
         notes.push(HOSTED_HINT.into());

@@ -29,9 +29,9 @@ pub(super) fn parse_arguments(installation: &Installation) -> anyhow::Result<Con
     Ok(ControllerArguments { options: Options::from_arg_matches(&matches)?, is_dry_run })
 }
 
-/// The text of the controller's policy file, or an empty one if it has no `--policy`.
+/// The text of the controller's policy file, or `{}` if it has no `--policy`.
 pub(super) fn get_policy_text<'a>(installation: &'a Installation, options: &Options) -> anyhow::Result<&'a str> {
-    let Some(path) = &options.policy else { return Ok("") };
+    let Some(path) = &options.policy else { return Ok("{}") };
     let location = installation.locate_file(path);
     let (name, key) =
         location.with_context(|| format!("its policy {} is not in a ConfigMap volume", path.display()))?;
@@ -39,12 +39,8 @@ pub(super) fn get_policy_text<'a>(installation: &'a Installation, options: &Opti
     Ok(data.get(&key).with_context(|| format!("its ConfigMap {name} has no key {key}"))?)
 }
 
-/// The controller's policy, extended by its flags.
-pub(super) fn build_policy(installation: &Installation, options: &Options) -> anyhow::Result<Policy> {
-    let text = get_policy_text(installation, options)?.trim_start_matches('\u{feff}');
-    let mut policy = Policy::parse(text).map_err(|error| anyhow!("invalid policy: {error}"))?;
-    options.extend_policy(&mut policy);
-    Ok(policy)
+pub(super) fn parse_controller_policy(text: &str) -> anyhow::Result<Policy> {
+    Policy::parse(text.trim_start_matches('\u{feff}')).map_err(|error| anyhow!("invalid policy: {error}"))
 }
 
 /// The ConfigMap that a workstation can read in place of the controller's CA file, if that file comes from one.

@@ -70,14 +70,14 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let Snapshot { mut store, lookups, now, settings_source } = snapshot;
     lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
     if args.draft_policy {
-        let base = policy_text.unwrap_or(settings_source.controller_policy_text);
+        let base = policy_text.or(settings_source.adopted_policy_text).unwrap_or_else(|| "{}".into());
         let draft = render_draft_policy(&store, &base, &settings_source.omitted_keys)
             .context("cannot read the policy in effect")?;
         Policy::parse(&draft).context("the drafted policy is invalid")?;
         return output::print_text(&draft).map(|()| Exit::Success);
     }
     let other_approvers = OtherApprovers { cluster_flags: options.format_cluster_flags(), ..approvers };
-    let settings_source = [vec![settings_source.origin.to_string()], settings_source.notes].concat().join("; ");
+    let settings_source = settings_source.describe();
     let report = DiagnosisReport::new(
         &store,
         &DiagnosisInputs { cluster, now, settings_source, other_approvers, approval_failures },

@@ -1,8 +1,10 @@
 //! The flags that all commands share.
 
 use std::{
+    fmt,
     fs::File,
     path::{Path, PathBuf},
+    str::FromStr,
 };
 
 use anyhow::{Context, bail};
@@ -18,9 +20,38 @@ use rules::{
 use writer::input;
 use writer::kubernetes::{Access, ApiClient, Clusters};
 
-use super::controller_selection::ControllerChoice;
+use crate::cluster::saved_fixes::InventoryFlags;
 
 pub(super) const POLICY_VARIABLE: &str = "METAL_CSR_APPROVER_POLICY";
+pub(super) const OPT_OUT_HINT: &str = "pass --policy FILE, or --controller none for the defaults";
+
+/// The value of `--controller`.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) enum ControllerChoice {
+    None,
+    /// `NAMESPACE/NAME`.
+    Deployment(String),
+}
+
+impl FromStr for ControllerChoice {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text.split_once('/') {
+            None if text == "none" => Ok(Self::None),
+            Some((namespace, name)) => {
+                parse_namespace(namespace).and(parse_namespace(name)).map(|_| Self::Deployment(text.into()))
+            }
+            None => Err("expected NAMESPACE/NAME or none"),
+        }
+    }
+}
+
+impl fmt::Display for ControllerChoice {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(if let Self::Deployment(id) = self { id } else { "none" })
+    }
+}
 
 #[derive(Clone, clap::Args)]
 pub(super) struct Options {
@@ -49,13 +80,16 @@ pub(super) struct Options {
     #[arg(long, global = true, conflicts_with_all = ["inventory_kubeconfig", "inventory_context"], help_heading = "Inventory")]
     inventory_in_cluster: bool,
 
-    /// A policy file [default, except for `run`: $METAL_CSR_APPROVER_POLICY, else the installed controller's settings]
+    /// A policy file [default, except for `run`: $METAL_CSR_APPROVER_POLICY, else the installed controller's settings, else the saved fixes]
     #[arg(long, global = true, value_name = "FILE", help_heading = "Policy")]
     pub policy: Option<PathBuf>,
     /// Whether `policy` came from [`POLICY_VARIABLE`].
     #[arg(skip)]
     pub is_policy_from_variable: bool,
-    /// Adopt the policy and inventory flags of this controller's Deployment; `none` adopts nothing
+    /// Whether the command approves CSRs. It then never falls back to the default settings.
+    #[arg(skip)]
+    pub writes_approvals: bool,
+    /// Adopt the policy and inventory flags of this controller's Deployment; `none` adopts no controller's
     #[arg(long, global = true, value_name = "NAMESPACE/NAME", conflicts_with = "policy", help_heading = "Policy")]
     pub controller: Option<ControllerChoice>,
     /// Trust this domain, as the policy's `domains` does; repeatable
@@ -129,15 +163,28 @@ impl Options {
             && cluster_names.iter().all(|name| self.cluster_name.contains(name))
     }
 
-    /// Takes each inventory flag that was not given from `controller`.
-    pub(super) fn with_inventory_flags_of(mut self, controller: &Self) -> Self {
+    /// With the default namespace, if none was given.
+    pub(super) fn get_inventory_flags(&self) -> InventoryFlags {
+        InventoryFlags {
+            namespaces: self.list_namespaces(),
+            cluster_names: self.cluster_name.clone(),
+            remote: self.has_remote_inventory(),
+        }
+    }
+
+    /// Takes each inventory flag that was not given from `flags`.
+    pub(super) fn inherit_inventory_flags(&mut self, flags: &InventoryFlags) {
         if self.inventory_namespace.is_empty() {
-            self.inventory_namespace = controller.list_namespaces();
+            self.inventory_namespace.clone_from(&flags.namespaces);
         }
         if !self.has_cluster_name() {
-            self.cluster_name.clone_from(&controller.cluster_name);
+            self.cluster_name.clone_from(&flags.cluster_names);
         }
-        self
+    }
+
+    /// `--inventory-namespace` and `--cluster-name`, as they were given.
+    pub(super) fn format_inventory_flags(&self) -> String {
+        format_flag("inventory-namespace", &self.inventory_namespace) + &format_flag("cluster-name", &self.cluster_name)
     }
 
     fn list_namespaces(&self) -> Vec<String> {
@@ -190,8 +237,8 @@ impl Options {
     fn build_flags(&self, policy: &Policy, target: CommandTarget) -> Flags {
         // An explicit default must be repeated where a controller's namespaces could otherwise replace it.
         let is_redundant = self.inventory_namespace == [DEFAULT_NAMESPACE] && target == CommandTarget::Workstation;
-        let namespaces = self.inventory_namespace.iter().filter(|_| !is_redundant);
-        let scope = format_flag("inventory-namespace", namespaces) + &format_flag("cluster-name", &self.cluster_name);
+        let scope =
+            if is_redundant { format_flag("cluster-name", &self.cluster_name) } else { self.format_inventory_flags() };
         let evidence = |domains: &[Domain], ranges: &[Network], servers: &[Server]| {
             format_flag("domain", domains.iter().map(|domain| &domain.0))
                 + &format_flag("address-range", ranges.iter().map(|range| range.0))
@@ -225,7 +272,7 @@ impl Options {
             Some(Access::ServiceAccount) => String::new(),
             None => cluster,
         };
-        Flags { own: own.concat(), cluster_and_inventory, inventory, source: String::new() }
+        Flags { own: own.concat(), cluster_and_inventory, inventory, ..Flags::default() }
     }
 
     pub(super) fn has_remote_inventory(&self) -> bool {

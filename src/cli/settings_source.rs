@@ -1,27 +1,35 @@
-//! Selects the settings of every command but `run`: `--policy`, else the environment, else the installed controller's.
+//! Selects the settings of every command but `run`: `--policy`, else the environment, else the
+//! installed controller's, else the defaults with the saved fixes.
 
 use std::fmt;
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
+use k8s_openapi::api::core::v1::ConfigMap;
 use rules::{
-    policy::{Renewal, settings::Settings},
+    model::admission_record::RECORD_NAMESPACE,
+    policy::{Policy, Renewal, settings::Settings},
     text,
 };
 use serde::Serialize;
 use writer::kubernetes::{Clusters, backoff::retry_with_backoff};
 
 use super::{
-    controller_selection::{Candidates, ControllerChoice, OPT_OUT_HINT, select_controller},
-    controller_settings::{build_policy, get_policy_text, locate_ca_file, parse_arguments},
-    options::{CommandTarget, Options, POLICY_VARIABLE},
+    controller_selection::{Candidates, select_controller},
+    controller_settings::{get_policy_text, locate_ca_file, parse_arguments, parse_controller_policy},
+    options::{CommandTarget, ControllerChoice, OPT_OUT_HINT, Options, POLICY_VARIABLE},
     output,
+};
+use crate::cluster::{
+    installation::Installation,
+    saved_fixes::{self, CONFIG_MAP_NAME, SavedFixes},
 };
 
 /// Where the settings came from, before the flags were added.
-#[derive(Clone, Serialize)]
+#[derive(Clone, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase", tag = "type")]
 pub(super) enum SettingsOrigin {
     Defaults,
+    SavedFixes,
     PolicyFlag { path: String },
     Environment { path: String },
     Controller { deployment: String },
@@ -31,6 +39,7 @@ impl fmt::Display for SettingsOrigin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Defaults => f.write_str("the default settings"),
+            Self::SavedFixes => write!(f, "the saved fixes in ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME}"),
             Self::PolicyFlag { path } => write!(f, "policy {path}"),
             Self::Environment { path } => write!(f, "policy {path}, from {POLICY_VARIABLE}"),
             Self::Controller { deployment } => write!(f, "the settings of controller {deployment}"),
@@ -38,17 +47,21 @@ impl fmt::Display for SettingsOrigin {
     }
 }
 
-#[derive(Clone, Serialize)]
+/// For one command line, two readings are equal unless the adopted settings have changed.
+#[derive(Clone, PartialEq, Eq, Serialize)]
 pub(super) struct SettingsSource {
     pub origin: SettingsOrigin,
     /// What was not adopted, and why.
     pub notes: Vec<String>,
-    /// The policy file of an adopted controller. Otherwise empty.
+    /// The policy file of an adopted controller, or the saved fixes as one.
     #[serde(skip)]
-    pub controller_policy_text: String,
+    pub adopted_policy_text: Option<String>,
     /// The keys of that file that were not adopted as written.
     #[serde(skip)]
     pub omitted_keys: Vec<&'static str>,
+    /// The controller's arguments, or the saved inventory flags.
+    #[serde(skip)]
+    adopted_arguments: Vec<String>,
 }
 
 impl SettingsSource {
@@ -58,115 +71,229 @@ impl SettingsSource {
             Some(path) => SettingsOrigin::PolicyFlag { path },
             None => SettingsOrigin::Defaults,
         };
-        Self { origin, notes: Vec::new(), controller_policy_text: String::new(), omitted_keys: Vec::new() }
+        Self {
+            origin,
+            notes: Vec::new(),
+            adopted_policy_text: None,
+            omitted_keys: Vec::new(),
+            adopted_arguments: Vec::new(),
+        }
+    }
+
+    /// The origin and the notes.
+    pub(super) fn describe(&self) -> String {
+        [vec![self.origin.to_string()], self.notes.clone()].concat().join("; ")
     }
 
     /// Prints nothing if the command line alone determines the settings.
-    fn print_note(&self) {
-        if !self.notes.is_empty()
-            || !matches!(self.origin, SettingsOrigin::Defaults | SettingsOrigin::PolicyFlag { .. })
-        {
-            let parts = [vec![format!("using {}", self.origin)], self.notes.clone()];
-            output::print_diagnostic("note", &parts.concat().join("; "));
+    pub(super) fn print_note(&self) {
+        let is_evident = matches!(self.origin, SettingsOrigin::Defaults | SettingsOrigin::PolicyFlag { .. });
+        if !is_evident || !self.notes.is_empty() {
+            output::print_diagnostic("note", &format!("using {}", self.describe()));
         }
     }
 }
 
-fn should_adopt(options: &Options) -> bool {
-    options.policy.is_none() && options.controller != Some(ControllerChoice::None)
-}
-
-/// `settings` are those of the command line. Prints which settings apply.
+/// Like [`read_live_settings`], and prints which settings apply.
 pub(super) async fn resolve_live_settings(
     options: &Options,
-    mut settings: Settings,
+    settings: Settings,
     clusters: &Clusters,
 ) -> anyhow::Result<(Settings, SettingsSource)> {
-    let mut source = SettingsSource::from_options(options);
-    if should_adopt(options) {
-        match retry_with_backoff(async || Candidates::read_live(options, &settings, clusters).await).await {
-            Err(error) if error.get_status_code() == Some(403) && options.controller.is_none() => {
-                source.notes.push(format!("cannot look for a controller's without permission to {}", error.operation));
-            }
-            Err(error) if error.get_status_code().is_some_and(|code| code >= 500) => {
-                bail!("cannot look for a controller's settings: {error}; {OPT_OUT_HINT}");
-            }
-            result => adopt_settings(options, &result?, &mut settings, &mut source)?,
-        }
-    }
+    let (settings, source) = read_live_settings(options, settings, clusters).await?;
     source.print_note();
     Ok((settings, source))
 }
 
-/// Like [`resolve_live_settings`], for the controllers in a dump.
+/// `settings` are those of the command line. An error that is an `ApiError` may be transient.
+pub(super) async fn read_live_settings(
+    options: &Options,
+    settings: Settings,
+    clusters: &Clusters,
+) -> anyhow::Result<(Settings, SettingsSource)> {
+    let mut resolver = Resolver { options, source: SettingsSource::from_options(options), settings };
+    if options.policy.is_some() {
+        return Ok(resolver.into_result());
+    }
+    let (candidates, saved) =
+        tokio::join!(resolver.read_candidates(clusters), saved_fixes::read_config_map(&clusters.main));
+    if let Some(candidates) = candidates? {
+        resolver.adopt_controller(&candidates)?;
+    }
+    if resolver.source.origin == SettingsOrigin::Defaults {
+        match saved {
+            // Saved fixes only add evidence.
+            Err(error) if error.get_status_code() == Some(403) => {
+                resolver
+                    .source
+                    .notes
+                    .push(format!("cannot read saved fixes without permission to {}", error.operation));
+            }
+            result => resolver.adopt_saved_fixes(result?.as_ref(), Some(options.has_remote_inventory()))?,
+        }
+    }
+    Ok(resolver.into_result())
+}
+
+/// Like [`resolve_live_settings`], for the controllers and the saved fixes in a dump.
 pub(super) fn resolve_dump_settings(
     options: &Options,
-    mut settings: Settings,
+    settings: Settings,
     candidates: &Candidates,
+    saved: Option<&ConfigMap>,
 ) -> anyhow::Result<(Settings, SettingsSource)> {
-    let mut source = SettingsSource::from_options(options);
-    if should_adopt(options) {
-        match adopt_settings(options, candidates, &mut settings, &mut source) {
+    let mut resolver = Resolver { options, source: SettingsSource::from_options(options), settings };
+    if options.policy.is_none() {
+        match resolver.adopt_from_dump(candidates, saved) {
             // A dump is often incomplete, and nothing is approved from it.
-            Err(error) if options.controller.is_none() => source.notes.push(text::format_error_chain(error.as_ref())),
+            Err(error) if options.get_named_controller().is_none() => {
+                resolver.source.notes.push(text::format_error_chain(error.as_ref()));
+            }
             result => result?,
         }
     }
-    source.print_note();
-    Ok((settings, source))
+    resolver.source.print_note();
+    Ok(resolver.into_result())
 }
 
-/// Changes `settings` only on success.
-fn adopt_settings(
-    options: &Options,
-    candidates: &Candidates,
-    settings: &mut Settings,
-    source: &mut SettingsSource,
-) -> anyhow::Result<()> {
-    let Some(installation) = select_controller(options, candidates, &mut source.notes)? else { return Ok(()) };
-    let id = installation.format_id();
-    let read_controller = || {
-        let controller = parse_arguments(installation)?.options;
-        ensure!(candidates.are_hosted || !controller.has_cluster_flag(), "it decides the CSRs of another cluster");
-        Ok((build_policy(installation, &controller)?, controller))
-    };
-    let (mut policy, controller) = read_controller()
-        .map_err(|error| anyhow::anyhow!("cannot adopt the settings of controller {id}: {error}; {OPT_OUT_HINT}"))?;
+/// Each `adopt` method changes `settings` only on success.
+struct Resolver<'a> {
+    options: &'a Options,
+    settings: Settings,
+    source: SettingsSource,
+}
 
-    let (notes, mut omitted_keys) = (&mut source.notes, Vec::new());
-    notes.extend(candidates.are_hosted.then(|| "it runs in the inventory's cluster".into()));
-    if candidates.is_dump {
-        omitted_keys.extend(std::mem::take(&mut policy.dns_servers).first().map(|_| "dnsServers"));
-        omitted_keys.extend(policy.renewal.take().map(|_| "renewal"));
-        if !omitted_keys.is_empty() {
-            notes.push("its dnsServers and renewal are not adopted from a dump".into());
+impl Resolver<'_> {
+    fn into_result(self) -> (Settings, SettingsSource) {
+        (self.settings, self.source)
+    }
+
+    /// `None` if the command continues without looking for a controller.
+    async fn read_candidates(&mut self, clusters: &Clusters) -> anyhow::Result<Option<Candidates>> {
+        let (options, settings) = (self.options, &self.settings);
+        if options.controller == Some(ControllerChoice::None) {
+            return Ok(None);
         }
-    } else if let Some(Renewal::CaFile(path)) = &policy.renewal {
-        // Lookups read a ConfigMap from the cluster that holds the CSRs.
-        policy.renewal = locate_ca_file(installation, path).filter(|_| !candidates.are_hosted);
-        omitted_keys.push("renewal");
-        if policy.renewal.is_none() {
-            notes.push("its kubelet CA is a file in its pod: pass a copy with --kubelet-ca".into());
+        let error = match retry_with_backoff(async || Candidates::read_live(options, settings, clusters).await).await {
+            Ok(candidates) => return Ok(Some(candidates)),
+            Err(error) => error,
+        };
+        let may_use_defaults = options.controller.is_none() && !options.writes_approvals;
+        match error.get_status_code() {
+            Some(403) if may_use_defaults => {
+                let note = format!("cannot look for a controller's without permission to {}", error.operation);
+                self.source.notes.push(note);
+                Ok(None)
+            }
+            Some(403 | 500..) => bail!("cannot look for a controller's settings: {error}; {OPT_OUT_HINT}"),
+            _ => Err(error.into()),
         }
     }
-    if settings.recovery.is_some() && !(policy.approve_client && policy.approve_serving) {
-        (policy.approve_client, policy.approve_serving) = (true, true);
-        notes.push("--recover overrides its approveClient and approveServing".into());
+
+    fn adopt_from_dump(&mut self, candidates: &Candidates, saved: Option<&ConfigMap>) -> anyhow::Result<()> {
+        if self.options.controller != Some(ControllerChoice::None) {
+            self.adopt_controller(candidates)?;
+        }
+        if self.source.origin == SettingsOrigin::Defaults {
+            self.adopt_saved_fixes(saved, None)?;
+        }
+        Ok(())
     }
-    let mut merged_options = options.clone();
-    // Namespaces and cluster names have a meaning only in the cluster that holds the controller's inventory.
-    if candidates.is_dump || controller.has_remote_inventory() == options.has_remote_inventory() {
-        merged_options = merged_options.with_inventory_flags_of(&controller);
-    } else {
-        notes.push("its inventory flags are not adopted, because it reads inventory from a different cluster".into());
+
+    fn adopt_controller(&mut self, candidates: &Candidates) -> anyhow::Result<()> {
+        let Some(installation) = select_controller(self.options, candidates, &mut self.source.notes)? else {
+            return Ok(());
+        };
+        let id = installation.format_id();
+        let read_controller = || {
+            let controller = parse_arguments(installation)?.options;
+            ensure!(candidates.are_hosted || !controller.has_cluster_flag(), "it decides the CSRs of another cluster");
+            let policy_text = get_policy_text(installation, &controller)?;
+            Ok((parse_controller_policy(policy_text)?, policy_text, controller))
+        };
+        let (mut policy, policy_text, controller) = read_controller()
+            .map_err(|error| anyhow!("cannot adopt the settings of controller {id}: {error}; {OPT_OUT_HINT}"))?;
+        controller.extend_policy(&mut policy);
+        self.omit_unusable_keys(&mut policy, installation, candidates);
+        if self.settings.recovery.is_some() && !(policy.approve_client && policy.approve_serving) {
+            (policy.approve_client, policy.approve_serving) = (true, true);
+            self.source.notes.push("--recover overrides its approveClient and approveServing".into());
+        }
+        let mut options = self.options.clone();
+        // Namespaces and cluster names have a meaning only in the cluster that holds the inventory.
+        if candidates.is_dump || controller.has_remote_inventory() == options.has_remote_inventory() {
+            options.inherit_inventory_flags(&controller.get_inventory_flags());
+        } else {
+            let note = "its inventory flags are not adopted, because it reads inventory from a different cluster";
+            self.source.notes.push(note.into());
+        }
+        self.replace_settings(&options, policy)?;
+        self.source.adopted_policy_text = Some(policy_text.into());
+        self.source.adopted_arguments = installation.expand_arguments();
+        self.source.origin = SettingsOrigin::Controller { deployment: id };
+        Ok(())
     }
-    let adopted = merged_options.merge_settings(policy, CommandTarget::Local)?;
-    // The other `flags` stay: a suggested command with the same flags adopts the same settings.
-    settings.flags.cluster_and_inventory = adopted.flags.cluster_and_inventory;
-    (settings.policy, settings.namespaces, settings.cluster_names) =
-        (adopted.policy, adopted.namespaces, adopted.cluster_names);
-    source.controller_policy_text = get_policy_text(installation, &controller)?.into();
-    source.omitted_keys = omitted_keys;
-    source.origin = SettingsOrigin::Controller { deployment: id };
-    Ok(())
+
+    /// Removes or replaces the settings of a controller that this process cannot use as written.
+    fn omit_unusable_keys(&mut self, policy: &mut Policy, installation: &Installation, candidates: &Candidates) {
+        let SettingsSource { notes, omitted_keys, .. } = &mut self.source;
+        if candidates.are_hosted {
+            notes.push("it runs in the inventory's cluster".into());
+        }
+        if candidates.is_dump {
+            omitted_keys.extend(std::mem::take(&mut policy.dns_servers).first().map(|_| "dnsServers"));
+            omitted_keys.extend(policy.renewal.take().map(|_| "renewal"));
+            if !omitted_keys.is_empty() {
+                notes.push("its dnsServers and renewal are not adopted from a dump".into());
+            }
+        } else if let Some(Renewal::CaFile(path)) = &policy.renewal {
+            // Lookups read a ConfigMap from the cluster that holds the CSRs.
+            policy.renewal = if candidates.are_hosted { None } else { locate_ca_file(installation, path) };
+            omitted_keys.push("renewal");
+            if policy.renewal.is_none() {
+                notes.push("its kubelet CA is a file in its pod: pass a copy with --kubelet-ca".into());
+            }
+        }
+    }
+
+    /// `has_remote_inventory` is `None` for a dump, which may hold the objects of both clusters.
+    fn adopt_saved_fixes(
+        &mut self,
+        config_map: Option<&ConfigMap>,
+        has_remote_inventory: Option<bool>,
+    ) -> anyhow::Result<()> {
+        let fixes = SavedFixes::parse(config_map)?;
+        if fixes.is_empty() {
+            return Ok(());
+        }
+        let context = || format!("cannot adopt {}", SettingsOrigin::SavedFixes);
+        let policy_text = fixes.render_policy().with_context(context)?;
+        let policy = Policy::parse(&policy_text).with_context(context)?;
+        let mut options = self.options.clone();
+        if let Some(flags) = fixes.inventory.as_ref().map(|inventory| &inventory.value) {
+            if has_remote_inventory.is_none_or(|is_remote| is_remote == flags.remote) {
+                options.inherit_inventory_flags(flags);
+            } else {
+                let note = "their inventory flags are not adopted, because they describe a different cluster";
+                self.source.notes.push(note.into());
+            }
+        }
+        self.replace_settings(&options, policy)?;
+        self.source.adopted_policy_text = Some(policy_text);
+        self.source.adopted_arguments = vec![options.format_inventory_flags()];
+        self.source.origin = SettingsOrigin::SavedFixes;
+        Ok(())
+    }
+
+    /// `options` are the command's own, with the adopted inventory flags.
+    fn replace_settings(&mut self, options: &Options, policy: Policy) -> anyhow::Result<()> {
+        let adopted = options.merge_settings(policy, CommandTarget::Local)?;
+        let settings = &mut self.settings;
+        settings.policy = adopted.policy;
+        settings.namespaces = adopted.namespaces;
+        settings.cluster_names = adopted.cluster_names;
+        // The other `flags` stay: a suggested command with the same flags adopts the same settings.
+        settings.flags.cluster_and_inventory = adopted.flags.cluster_and_inventory;
+        Ok(())
+    }
 }

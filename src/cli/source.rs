@@ -18,7 +18,7 @@ use super::{
     settings_source::{SettingsOrigin, SettingsSource, resolve_dump_settings},
 };
 use crate::{
-    cluster::installation::list_saved_installations,
+    cluster::{installation::list_saved_installations, saved_fixes},
     dump::{Dump, DumpOptions, Objects, WholeObjectFilter},
     report::Format,
 };
@@ -105,7 +105,8 @@ impl SavedCluster<'_> {
         let [installations, hosted] = [Some(&objects), inventory.as_ref()]
             .map(|objects| objects.map_or_default(|objects| list_saved_installations(&objects.whole_objects)));
         let candidates = Candidates::from_dump(options, &settings, installations, hosted);
-        let (settings, settings_source) = resolve_dump_settings(options, settings, &candidates)?;
+        let saved = saved_fixes::find_config_map(&objects.whole_objects);
+        let (settings, settings_source) = resolve_dump_settings(options, settings, &candidates, saved.as_ref())?;
         let inventory = if may_hold_controller { inventory } else { source.read_inventory_dump(options, &settings)? };
         inventory.into_iter().for_each(|inventory| objects.replace_inventory(inventory));
         warn_about_excluded_namespaces(&objects, &settings);

@@ -8,7 +8,10 @@ use rules::model::admission_record::RECORD_NAMESPACE;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-/// What a command needs whole, besides the Deployments and ConfigMaps that are labelled as a controller's.
+use crate::cluster::saved_fixes;
+
+/// What a command needs whole, besides the Deployments and ConfigMaps that are labelled as a controller's, and the
+/// saved fixes.
 #[derive(Clone, Default)]
 pub struct WholeObjectFilter {
     /// The Deployments and ConfigMaps in these namespaces.
@@ -35,6 +38,7 @@ impl WholeObjectFilter {
                 .expect("a constant pattern")
         });
         let mentions_namespace = text.contains("metal-csr-approver") && CONTROLLER_MARKER.is_match(text)
+            || text.contains(saved_fixes::CONFIG_MAP_NAME)
             || self.namespaces.iter().any(|namespace| text.contains(namespace));
         mentions_namespace && (text.contains("Deployment") || text.contains("ConfigMap"))
             || self.cluster_roles.iter().any(|role| text.contains(role)) && text.contains("ClusterRoleBinding")
@@ -42,7 +46,8 @@ impl WholeObjectFilter {
 
     /// Admission records are many, so they are kept only on request.
     pub(super) fn includes_object(&self, object: &Value) -> bool {
-        let is_record = object["metadata"]["namespace"] == RECORD_NAMESPACE;
+        let is_record = object["metadata"]["namespace"] == RECORD_NAMESPACE
+            && object["metadata"]["name"] != saved_fixes::CONFIG_MAP_NAME;
         object["kind"].is_string() && (!is_record || self.namespaces.iter().any(|name| name == RECORD_NAMESPACE))
     }
 }

@@ -155,9 +155,12 @@ pub fn repeat_until_output(expected: &[&str], run_command: impl Fn() -> CommandO
 }
 
 impl TestCluster {
-    /// A command with exactly the shipped permissions.
+    /// A command with exactly the shipped permissions. They do not let `approve` look for a
+    /// controller, so it gets `--controller none` unless `args` select its settings.
     pub fn run_cli(&self, args: &[&str]) -> CommandOutput {
-        run_cli(&[args, &["--kubeconfig", &self.create_approver_kubeconfig()]].concat())
+        let selects_settings = args.iter().any(|arg| arg.starts_with("--policy") || arg.starts_with("--controller"));
+        let opt_out: &[&str] = if args[0] == "approve" && !selects_settings { &["--controller=none"] } else { &[] };
+        run_cli(&[args, opt_out, &["--kubeconfig", &self.create_approver_kubeconfig()]].concat())
     }
 
     pub fn start_controller(&self, args: &[&str]) -> Controller {

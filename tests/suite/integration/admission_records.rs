@@ -56,7 +56,8 @@ fn race_two_writers(cluster: &TestCluster, stalled_call: &'static str) -> [bool;
         .write_to_etcd(&[with_creation_time(build_client_csr(&host.hostname), minutes_ago(1))
             .with_field("metadata.name", "short-name")]);
     proxy.lock_faults().stalled.push(stalled_call);
-    let mut first_writer = Process::start(build_command(&["approve", "--kubeconfig", &proxy.kubeconfig]));
+    let mut first_writer =
+        Process::start(build_command(&["approve", "--controller=none", "--kubeconfig", &proxy.kubeconfig]));
     proxy.wait_for_call(stalled_call);
     let fqdn_csr = cluster.submit_csr(host.build_client_csr());
     assert_eq!(cluster.run_cli(&["approve"]).code, 1);
@@ -151,7 +152,7 @@ fn a_recovery_is_recorded_with_its_user(cluster: &TestCluster) {
         ("approval-1", cluster.create_approver_kubeconfig(), &service_account),
     ] {
         let csr_name = cluster.submit_csr(build_client_csr(&host.fqdn));
-        assert_eq!(run_cli(&["approve", "--recover", "--kubeconfig", &kubeconfig]).code, 0);
+        assert_eq!(run_cli(&["approve", "--recover", "--controller=none", "--kubeconfig", &kubeconfig]).code, 0);
         let entry = read_record_entry(cluster, key);
         assert_eq!(entry["recovery"], json!({"source": "--recover", "user": user}));
         assert_eq!([&entry["csr"], &entry["node"], &entry["requestor"]], [&csr_name, &host.fqdn, BOOTSTRAPPER]);

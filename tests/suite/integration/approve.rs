@@ -74,7 +74,8 @@ fn losing_a_race_to_another_approver_is_no_error(cluster: &TestCluster) {
     cluster.create_objects(host.build_ipi_objects());
     let (csr_name, proxy) = (cluster.submit_csr(host.build_client_csr()), Proxy::new(cluster));
     proxy.lock_faults().stalled.push("/approval");
-    let mut approve = Process::start(build_command(&["approve", "--kubeconfig", &proxy.kubeconfig]));
+    let mut approve =
+        Process::start(build_command(&["approve", "--controller=none", "--kubeconfig", &proxy.kubeconfig]));
     proxy.wait_for_call(APPROVAL_CALL);
     cluster.run_kubectl(&["certificate", "approve", &csr_name]);
     proxy.lock_faults().stalled.clear();

@@ -164,7 +164,7 @@ fn throttled_calls_wait_for_retry_after_and_a_watch_is_not_relisted(cluster: &Te
     let (proxy, csr_name) = (Proxy::new(cluster), cluster.submit_csr(first_host.build_client_csr()));
     let throttled_calls = [NODE_LIST_CALL, CLAIM_CALL, APPROVAL_CALL];
     proxy.lock_faults().throttled.extend(throttled_calls);
-    assert_eq!(run_cli(&["approve", "--kubeconfig", &proxy.kubeconfig]).code, 0);
+    assert_eq!(run_cli(&["approve", "--controller=none", "--kubeconfig", &proxy.kubeconfig]).code, 0);
     assert!(cluster.is_approved(&csr_name));
     throttled_calls.into_iter().for_each(|call| assert_retry_was_delayed(&proxy, call));
 

@@ -63,7 +63,8 @@ fn a_wait_expects_only_the_selected_hosts() {
     cluster.run_cli(&["approve", "--wait", "--except", "none"]).assert_error(&["--except", "matches no host"]);
 
     let kubeconfig = cluster.create_approver_kubeconfig();
-    let mut wait = Process::start(build_command(&["approve", "--wait", "--kubeconfig", &kubeconfig]));
+    let mut wait =
+        Process::start(build_command(&["approve", "--wait", "--controller=none", "--kubeconfig", &kubeconfig]));
     wait.wait_for_log("metal-1 (Waiting)");
     wait.send_signal("TERM");
     assert!(wait.wait_for_exit() == 1 && wait.read_log().contains("Interrupted: "), "{}", wait.read_log());

@@ -19,7 +19,8 @@ fn it_ends_only_when_every_machine_has_a_serving_node() {
 
     let kubeconfig = cluster.create_approver_kubeconfig();
     cluster.server.kill();
-    let mut wait = Process::start(build_command(&["approve", "--wait", "--kubeconfig", &kubeconfig]));
+    let mut wait =
+        Process::start(build_command(&["approve", "--wait", "--controller=none", "--kubeconfig", &kubeconfig]));
     wait.wait_for_log("cannot reach the API server");
     cluster.server.restart();
     cluster.wait_until_ready();

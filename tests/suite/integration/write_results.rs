@@ -40,7 +40,7 @@ fn approve_reports_a_stored_approval_whose_response_is_an_error(cluster: &TestCl
     let (host, proxy) = create_host_and_proxy(cluster);
     let csr_names = [host.build_client_csr(), host.build_serving_csr()].map(|csr| cluster.submit_csr(csr));
     proxy.lock_faults().write_failures.extend([(504, true); 2]);
-    let output = run_cli(&["approve", "-o", "json", "--kubeconfig", &proxy.kubeconfig]);
+    let output = run_cli(&["approve", "-o", "json", "--controller=none", "--kubeconfig", &proxy.kubeconfig]);
     for name in &csr_names {
         assert!(cluster.is_approved(name) && output.get_entry(name)["approved"] == true, "{output:?}");
     }
@@ -52,7 +52,14 @@ fn approve_reports_its_approvals_after_sigterm(cluster: &TestCluster) {
     // One host's approvals are written one at a time, so the signal arrives before most of them.
     let csr_names = [(); 10].map(|()| cluster.submit_csr(build_serving_csr(&host.fqdn, &[&host.v4])));
     proxy.lock_faults().stalled.push(APPROVAL_CALL);
-    let mut approve = Process::start(build_command(&["approve", "-o", "json", "--kubeconfig", &proxy.kubeconfig]));
+    let mut approve = Process::start(build_command(&[
+        "approve",
+        "-o",
+        "json",
+        "--controller=none",
+        "--kubeconfig",
+        &proxy.kubeconfig,
+    ]));
     proxy.wait_for_call(APPROVAL_CALL);
     approve.send_signal("TERM");
     proxy.lock_faults().stalled.clear();
@@ -87,7 +94,7 @@ fn failed_writes_are_retried(cluster: &TestCluster) {
     let (host, proxy) = create_host_and_proxy(cluster);
     proxy.lock_faults().write_failures.extend([(429, false), (503, false)]);
     let serving = cluster.submit_csr(host.build_serving_csr());
-    assert_eq!(run_cli(&["approve", "--kubeconfig", &proxy.kubeconfig]).code, 0);
+    assert_eq!(run_cli(&["approve", "--controller=none", "--kubeconfig", &proxy.kubeconfig]).code, 0);
     assert!(cluster.is_approved(&serving));
 
     let controller = Controller::start(&proxy.kubeconfig, &[]);
