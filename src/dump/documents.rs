@@ -196,10 +196,11 @@ impl FileParser<'_> {
         let Some(key) = parse::parse_key(kind, &value) else {
             return Err(self.describe_missing_field(resource.kind, "metadata.name"));
         };
-        if !resource.versions.contains(&api_version.rsplit('/').next().unwrap_or_default()) {
+        let version = api_version.rsplit('/').next().unwrap_or_default();
+        let Some(api_version_index) = resource.versions.iter().position(|supported| *supported == version) else {
             let (found, expected) = (text::quote_text(api_version), resource.versions.join(" or "));
             return Err(format!("{key} has the unsupported apiVersion {found}; expected version {expected}"));
-        }
+        };
         if kind.is_inventory()
             && key.namespace.is_empty()
             && let Some(PrunedValue::Map(metadata)) = get_entry(&mut value, "metadata")
@@ -209,7 +210,7 @@ impl FileParser<'_> {
         }
         self.file.kinds.insert(kind);
         self.file.cluster_identifiers.extend(objects::list_cluster_identifiers(Some(kind), &value));
-        let Some(mut saved) = SavedObject::parse(kind, &value) else { return Ok(()) };
+        let Some(mut saved) = SavedObject::parse(kind, api_version_index, &value) else { return Ok(()) };
         if let Some(field) = redaction::find_redacted_field(&value) {
             let message = format!("{key}: {field} is redacted or invalid, so verdicts may differ from the cluster's");
             self.add_warning(WarningType::RedactedValue, &message);

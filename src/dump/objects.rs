@@ -1,6 +1,9 @@
 //! The objects of a dump: the newest copy of each, all from one cluster.
 
-use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
+use std::{
+    cmp::Reverse,
+    collections::{BTreeMap, BTreeSet, btree_map::Entry},
+};
 
 use compact_str::CompactString;
 use jiff::Timestamp;
@@ -62,6 +65,8 @@ struct Version {
     resource_version: Option<u64>,
     has_terminal_condition: bool,
     updated_at: Option<Timestamp>,
+    /// The index in `Resource::versions`. One object has different fields in two API versions.
+    api_version_index: Reverse<usize>,
 }
 
 pub(super) struct SavedObject {
@@ -112,15 +117,8 @@ impl Objects {
 
     /// The kinds that objects refer to and that were not saved at all.
     pub fn list_missing_kinds(&self) -> BTreeSet<Kind> {
-        let records = self
-            .saved
-            .values()
-            .filter_map(|saved| if let Object::InventoryRecord(record) = &saved.object { Some(record) } else { None });
-        let targets = records.flat_map(|record| &record.links).filter_map(|link| match link {
-            Link::With(key) | Link::Needs(key) | Link::Claims(key) | Link::Allocated(key) => Some(key.kind),
-            _ => None,
-        });
-        targets.filter(|kind| !self.kinds.contains(kind)).collect()
+        let required_kinds = self.saved.values().flat_map(SavedObject::list_required_kinds);
+        required_kinds.filter(|kind| !self.kinds.contains(kind)).collect()
     }
 
     pub fn load_store(self, store: &mut Store) {
@@ -135,7 +133,7 @@ impl Objects {
 }
 
 impl SavedObject {
-    pub(super) fn parse(kind: Kind, value: &PrunedValue) -> Option<Self> {
+    pub(super) fn parse(kind: Kind, api_version_index: usize, value: &PrunedValue) -> Option<Self> {
         let mut object = parse::parse_object(kind, value)?;
         if let Object::Csr(csr) = &mut object {
             // This runs on the worker threads.
@@ -151,8 +149,28 @@ impl SavedObject {
                 Object::NodeLease(lease) => lease.renewed_at.filter(|time| *time < Timestamp::MAX),
                 _ => None,
             },
+            api_version_index: Reverse(api_version_index),
         };
         Some(Self { version, object, has_conflict: false })
+    }
+
+    /// The other kinds that describe this object's host.
+    fn list_required_kinds(&self) -> Vec<Kind> {
+        let Object::InventoryRecord(record) = &self.object else { return Vec::new() };
+        let mut kinds = Vec::new();
+        for link in &record.links {
+            match link {
+                Link::With(key) | Link::Needs(key) | Link::Claims(key) | Link::Allocated(key) => kinds.push(key.kind),
+                Link::TinkerbellMachine(_) => kinds.extend([Kind::TinkerbellHardware, Kind::ClusterApiMachine]),
+                _ => {}
+            }
+        }
+        // v1beta1 has the results of an inspection only in HardwareData.
+        let is_v1beta1_host = record.get_kind() == Kind::BareMetalHost && self.version.api_version_index != Reverse(0);
+        if is_v1beta1_host && record.addresses.is_empty() {
+            kinds.push(Kind::HardwareData);
+        }
+        kinds
     }
 
     /// Makes `hosts` show the redacted field beside its host.

@@ -29,7 +29,9 @@ fn find_in_value(value: &PrunedValue, key: &str, is_address: bool) -> Option<Str
             let is_address = match *child_key {
                 "message" | "errorMessage" | "failureMessage" | "progressInfo" | "managedFields" => return None,
                 "ip" | "ipV4Addresses" | "ipV6Addresses" => true,
-                "address" => key == "spec" || value.get_text("type").is_some_and(|name| name.ends_with("IP")),
+                "address" => {
+                    matches!(key, "spec" | "ip") || value.get_text("type").is_some_and(|name| name.ends_with("IP"))
+                }
                 _ => false,
             };
             let path = find_in_value(child, child_key, is_address)?;

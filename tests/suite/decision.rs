@@ -10,6 +10,7 @@ mod missing_evidence;
 mod names;
 mod network_evidence;
 mod properties;
+mod providers;
 mod recovery;
 mod remedies;
 mod serving;

@@ -221,6 +221,7 @@ impl Inventory {
         index_keys.extend(record.links.iter().filter_map(|link| match link {
             Link::BootMac(mac) => Some(IndexKey::HostMac(*mac)),
             Link::RenderedData(data) | Link::ClaimPrefix(data) => Some(IndexKey::RenderedData(data)),
+            Link::TinkerbellMachine(path) => Some(IndexKey::TinkerbellMachine(path)),
             _ => link.get_target().map(IndexKey::Object),
         }));
         match record.get_kind() {

@@ -14,6 +14,7 @@ mod node;
 mod openshift;
 mod pruned_value;
 mod record;
+mod tinkerbell;
 
 pub use self::pruned_value::PrunedValue;
 use self::{
@@ -96,6 +97,7 @@ pub fn parse_object(kind: Kind, value: &PrunedValue) -> Option<Object> {
         Kind::Metal3Machine => parse_record(machine::parse_metal3_machine),
         Kind::AgentMachine => parse_record(machine::parse_agent_machine),
         Kind::Agent => parse_record(agent::parse_agent),
+        Kind::TinkerbellHardware => parse_record(tinkerbell::parse_hardware),
         Kind::PolicyHost => None,
     }
 }

@@ -362,6 +362,16 @@ fn an_unsupported_api_version_is_an_error() {
 }
 
 #[test]
+fn a_host_saved_in_two_api_versions_is_read_as_v1alpha1() {
+    let host = HostFixture::new(0);
+    let [alpha, beta] = [host.build_host(), host.build_v1beta1_host()];
+    for copies in [[alpha.clone(), beta.clone()], [beta, alpha]] {
+        let output = read_objects(&[&copies[..], &build_openshift_config(), &[host.build_client_csr()]].concat());
+        assert!(output.code == 0 && !output.stderr.contains("HardwareData"), "{output:?}");
+    }
+}
+
+#[test]
 fn inventory_without_a_namespace_is_in_the_inventory_namespace() {
     let remove_namespace = |object: Value| object.with_field("metadata.namespace", Value::Null);
     assert_eq!(
@@ -437,6 +447,9 @@ fn a_dump_that_lacks_a_kind_says_how_to_collect_it() {
         (vec![], "oc get baremetalhosts.metal3.io,machines.machine.openshift.io -n openshift-machine-api"),
         (build_openshift_config()[..1].to_vec(), "serving requests are held; collect with: oc get infrastructures"),
         (host.build_cluster_api_objects("v1beta2", "red"), "oc get clusters.cluster.x-k8s.io -n openshift-machine-api"),
+        (vec![host.build_v1beta1_host()], "oc get hardwaredata.metal3.io -n"),
+        (host.build_tinkerbell_objects("v1beta2")[..1].to_vec(), "oc get machines.cluster.x-k8s.io -n"),
+        (host.build_tinkerbell_objects("v1beta2")[1..].to_vec(), "oc get hardware.tinkerbell.org -n"),
     ] {
         let output = read_objects(&objects);
         assert!(output.stderr.contains(expected), "{output:?}");

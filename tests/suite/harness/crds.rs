@@ -31,7 +31,10 @@ impl Crds {
     /// The version that they store a kind in.
     pub fn get_version(&self, kind: Kind) -> &'static str {
         let versions = kind.get_resource().versions;
-        versions[if matches!(self, Self::Own) { versions.len() - 1 } else { 0 }]
+        match self {
+            Self::Own => versions.iter().min().unwrap(),
+            Self::Upstream(_) => versions[0],
+        }
     }
 
     fn build_definition(&self, kind: Kind) -> Value {

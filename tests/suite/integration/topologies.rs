@@ -7,11 +7,11 @@ use serde_json::Value;
 
 use crate::{fixtures::*, harness::*};
 
-/// `rightful` is a host's client and serving CSR. `rejected` must be held for `reason`.
-fn check_topology(cluster: &TestCluster, flags: &[&str], rightful: [Value; 2], rejected: Value, reason: &str) {
+/// `legitimate` is a host's client and serving CSR. `rejected` must be held for `reason`.
+fn check_topology(cluster: &TestCluster, flags: &[&str], legitimate: [Value; 2], rejected: Value, reason: &str) {
     let kubeconfig = cluster.create_approver_kubeconfig();
     let run_json = |args: &[&str]| run_cli(&[args, flags, &["--kubeconfig", &kubeconfig, "-o", "json"]].concat());
-    let [client, serving] = rightful;
+    let [client, serving] = legitimate;
     let (client, rejected) = (cluster.submit_csr(client), cluster.submit_csr(rejected));
     assert_eq!(run_json(&["hosts"]).parse_json()["hosts"][0]["progress"], "Asking");
     assert_eq!(run_json(&["explain", &rejected]).parse_json()["reasons"][0]["code"], reason);
@@ -34,14 +34,14 @@ fn listed_hosts_need_no_crd() {
     let example = std::fs::read_to_string(format!("{ROOT}/policy/listed-hosts.yaml")).unwrap();
     let policy = serde_saphyr::from_str::<Value>(&example).unwrap().with_field("hosts.0.joinUntil", minutes_ago(-60));
     let policy = cluster.write_file("policy.json", policy.to_string());
-    let rightful = [
+    let legitimate = [
         with_bootstrap_token(build_client_csr("compute-0")),
         build_serving_csr("compute-0", &["compute-0", "192.0.2.20", "2001:db8:1::20"]),
     ];
     check_topology(
         &cluster,
         &["--policy", &policy],
-        rightful,
+        legitimate,
         with_bootstrap_token(build_client_csr("compute-9")),
         "NoMatchingHost",
     );
@@ -82,9 +82,41 @@ fn cluster_api_with_metal3_and_static_addresses() {
         cluster.run_cli(&["approve", "-n", "metal3"]).assert_error(&["--cluster-name", "metal3/blue, metal3/red"]);
 
         let flags = ["-n", "metal3", "--cluster-name", "red", "--policy", "policy/cluster-api.yaml"];
-        let rightful = [build_client_csr("metal-0"), build_serving_csr("metal-0", &["metal-0", "198.51.100.7"])];
-        check_topology(&cluster, &flags, rightful, build_client_csr("metal-1"), "HostOfAnotherCluster");
+        let legitimate = [build_client_csr("metal-0"), build_serving_csr("metal-0", &["metal-0", "198.51.100.7"])];
+        check_topology(&cluster, &flags, legitimate, build_client_csr("metal-1"), "HostOfAnotherCluster");
     }
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn tinkerbell_hardware_joins_only_with_an_owner() {
+    for crds in Crds::list_variants() {
+        let cluster = TestCluster::start_with_manifests();
+        cluster.install_crds(&crds, &[Kind::TinkerbellHardware, Kind::ClusterApiMachine]);
+        let [mut objects, spare] = [0, 1].map(|number| {
+            HostFixture::new_recent(number).build_tinkerbell_objects(crds.get_version(Kind::ClusterApiMachine))
+        });
+        objects.push(spare[0].clone().with_field("metadata.labels", Value::Null));
+        cluster.create_objects(objects);
+        let legitimate = [build_client_csr("worker-0"), build_serving_csr("worker-0", &["worker-0", "192.0.2.20"])];
+        check_topology(&cluster, &[], legitimate, build_client_csr("worker-1"), "HostNotLive");
+    }
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn hosts_that_are_served_only_as_v1beta1_are_read() {
+    let (cluster, host) = (TestCluster::start_with_manifests(), HostFixture::new_recent(0));
+    for kind in [Kind::BareMetalHost, Kind::HardwareData] {
+        let resource = kind.get_resource();
+        cluster.api.create(&build_schemaless_crd(resource.kind, resource.plural, resource.group, "v1beta1", true));
+        let path = format!("/apis/metal3.io/v1beta1/{}", resource.plural);
+        wait_until(&format!("{path} is served"), || cluster.api.try_get(&path).is_some());
+    }
+    let hardware_data = host.build_hardware_data().with_field("apiVersion", "metal3.io/v1beta1");
+    cluster.create_objects([host.build_v1beta1_host(), hardware_data]);
+    let legitimate = [build_client_csr("worker-0"), build_serving_csr("worker-0", &["worker-0", "192.0.2.20"])];
+    check_topology(&cluster, &[], legitimate, build_client_csr("worker-1"), "NoMatchingHost");
 }
 
 #[test]
@@ -140,12 +172,12 @@ fn a_hosted_control_plane_over_ipv6_alone() {
         let flags =
             ["--inventory-kubeconfig", &inventory, "-n", "agents,clusters-red", "--policy", "policy/hosted.yaml"];
         guest.run_cli(&[&["hosts"], &flags[..]].concat()).assert_error(&["--cluster-name is required"]);
-        let rightful =
+        let legitimate =
             [own_host.build_client_csr(), build_serving_csr(&own_host.fqdn, &[&own_host.fqdn, &own_host.v6])];
         check_topology(
             &guest,
             &[&flags[..], &["--cluster-name", "red"]].concat(),
-            rightful,
+            legitimate,
             foreign_host.build_client_csr(),
             "HostOfAnotherCluster",
         );

@@ -5,6 +5,8 @@
 //!                  │         └────consumerRef── Metal3Machine ── Cluster API Machine ── KubeadmConfig
 //!          label or boot MAC                          └── IPClaim or IPAddressClaim ── IPAddress
 //!                Agent ── AgentMachine ── Cluster API Machine
+//!
+//! Hardware ──owner labels── (TinkerbellMachine) ──infrastructureRef── Cluster API Machine
 //! ```
 
 use std::{
@@ -38,7 +40,9 @@ pub(super) fn group_records(records: &[Arc<InventoryRecord>]) -> (Vec<Vec<Arc<In
         agents.push((host, &host_agents[0].key));
         superseded.extend(host_agents[1..].iter().map(|old| (&old.key, &host_agents[0].key)));
     }
-    for (a, b) in [pair_annotated_machines(&by_key), agents, pair_ip_allocations(&by_key)].into_iter().flatten() {
+    let pairs =
+        [pair_annotated_machines(&by_key), agents, pair_ip_allocations(&by_key), pair_tinkerbell_objects(&by_key)];
+    for (a, b) in pairs.into_iter().flatten() {
         sets.union(a, b);
     }
     let mut groups: HashMap<&Key, Vec<Arc<InventoryRecord>>> = HashMap::new();
@@ -74,6 +78,18 @@ fn pair_annotated_machines<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a 
             machines.retain(|machine| machine.get_not_live_cause().is_none());
         }
         pairs.extend(machines.into_iter().map(|machine| (host, &machine.key)));
+    }
+    pairs
+}
+
+/// The Hardware and Machines that name one TinkerbellMachine.
+fn pair_tinkerbell_objects<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a Key)> {
+    let mut first_keys: HashMap<&str, &Key> = HashMap::new();
+    let mut pairs = Vec::new();
+    for (record, link) in list_links(records) {
+        if let Link::TinkerbellMachine(path) = link {
+            pairs.push((*first_keys.entry(path).or_insert(&record.key), &record.key));
+        }
     }
     pairs
 }

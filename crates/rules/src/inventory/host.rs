@@ -86,7 +86,7 @@ impl Host {
         by_name.extend((0..).zip(&host.object_names).map(|(index, _)| (OBJECT_NAME, index)));
         by_name.sort_by_key(|position| {
             let origin = host.get_name_at(*position).origin;
-            (origin == Origin::ObjectName, !origin.is_declared())
+            (origin.is_object_name(), origin == Origin::InfrastructureName, !origin.is_declared())
         });
         let mut by_label = by_name.clone();
         by_label.sort_by_key(|position| host.get_name_at(*position).value.get_first_label());
@@ -211,12 +211,18 @@ impl Host {
 
     /// Hostnames and declared names.
     pub fn list_names(&self) -> impl Iterator<Item = Evidence<'_, Name>> {
-        self.list_evidence(|record| &record.names).filter(|evidence| !self.is_object_selector(*evidence))
+        let names = self.list_evidence(|record| &record.names);
+        names.filter(|evidence| !evidence.origin.is_object_name() && !self.is_object_selector(*evidence))
     }
 
     pub fn list_object_names(&self) -> impl Iterator<Item = Evidence<'_, Name>> {
-        let names = self.object_names.iter();
-        names.map(|(value, index)| Evidence { value, record: &self.records[*index], origin: Origin::ObjectName })
+        let own_names = (self.object_names.iter()).map(|(value, index)| Evidence {
+            value,
+            record: &self.records[*index],
+            origin: Origin::ObjectName,
+        });
+        let referenced_names = self.list_evidence(|record| &record.names).filter(|name| name.origin.is_object_name());
+        dedup_evidence(own_names.chain(referenced_names))
     }
 
     /// Every name that a requested name can match.

@@ -31,6 +31,9 @@ pub enum Origin {
     AgentHostname,
     AgentInventoryHostname,
     AgentInterfaces,
+    InstanceHostname,
+    DhcpInterfaces,
+    InfrastructureName,
     NamesAnnotation,
     AddressesAnnotation,
     /// The `name` of a policy entry, which is declared unless it only serves to name an object.
@@ -41,6 +44,11 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// Whether the value is an object's name, which ranks below every hostname.
+    pub fn is_object_name(self) -> bool {
+        matches!(self, Self::ObjectName | Self::InfrastructureName)
+    }
+
     /// Whether an operator wrote the value. That outranks what inspection observed on another host.
     pub fn is_declared(self) -> bool {
         matches!(
@@ -66,6 +74,9 @@ impl fmt::Display for Origin {
             Self::AgentHostname => "spec.hostname",
             Self::AgentInventoryHostname => "status.inventory.hostname",
             Self::AgentInterfaces => "status.inventory.interfaces",
+            Self::InstanceHostname => "spec.metadata.instance.hostname",
+            Self::DhcpInterfaces => "spec.interfaces",
+            Self::InfrastructureName => "spec.infrastructureRef.name",
             Self::NamesAnnotation => NAMES_ANNOTATION,
             Self::AddressesAnnotation => ADDRESSES_ANNOTATION,
             Self::EntryName => "name",
@@ -96,6 +107,8 @@ pub enum Link {
     Allocated(Key),
     /// The IPClaim that an IPAddress answers.
     Answers(Key),
+    /// `namespace/name` of a Machine's `infrastructureRef` or a Hardware's owner, which is not read.
+    TinkerbellMachine(Box<str>),
 }
 
 impl Link {
@@ -108,7 +121,7 @@ impl Link {
             | Self::Booted(key)
             | Self::Allocated(key)
             | Self::Answers(key) => Some(key),
-            Self::BootMac(_) | Self::RenderedData(_) | Self::ClaimPrefix(_) => None,
+            Self::BootMac(_) | Self::RenderedData(_) | Self::ClaimPrefix(_) | Self::TinkerbellMachine(_) => None,
         }
     }
 }
@@ -119,11 +132,11 @@ pub enum RecordCondition {
     NotLive(NotLiveCause),
     /// Has an invalid field, so it counts against requests and never for them.
     Invalid(String),
-    /// A BareMetalHost that no installation has started on.
+    /// A BareMetalHost that no installation has started on, or a Hardware with no owner.
     NeverInstalled,
     /// A BareMetalHost with a `consumerRef` of any kind.
     Consumed,
-    /// A Machine of a provider that only ever runs on a BareMetalHost or an Agent.
+    /// A Machine of a provider that only ever runs on a BareMetalHost, an Agent or a Hardware.
     NeedsHardware,
     /// The object's own error message.
     Error(String),

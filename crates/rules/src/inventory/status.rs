@@ -3,7 +3,10 @@
 use std::{collections::HashMap, fmt, sync::Arc};
 
 use super::{ClusterRef, Host, InventoryRecord, Link, NotLiveCause, RecordCondition, Scope};
-use crate::{model::resource::Key, text::quote_text};
+use crate::{
+    model::resource::{Key, Kind},
+    text::quote_text,
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum HostStatus {
@@ -35,6 +38,8 @@ pub enum Defect {
     NotLive(NotLiveCause),
     MissingTarget(Key),
     NoHardware,
+    /// A Hardware that is a spare, or whose owner no Machine refers to.
+    NoMachine,
     /// A newer Agent of the same BareMetalHost.
     SupersededBy(Key),
 }
@@ -122,9 +127,11 @@ fn find_not_live_cause(host: &Host, scope: &Scope) -> Option<Box<StatusCause>> {
     let lacks_hardware = host.get_primary_record().has_condition(&RecordCondition::NeedsHardware)
         && host.list_addresses().next().is_none()
         && host.list_names().next().is_none();
+    let lacks_machine = host.get_key().kind == Kind::TinkerbellHardware && host.get_machine().is_none();
     find_cause(host, |record| record.get_not_live_cause().cloned().map(Defect::NotLive))
         .or_else(|| find_cause(host, get_missing_target))
         .or_else(|| find_cause(host, |_| lacks_hardware.then_some(Defect::NoHardware)))
+        .or_else(|| find_cause(host, |_| lacks_machine.then_some(Defect::NoMachine)))
 }
 
 impl fmt::Display for StatusCause {
@@ -137,6 +144,7 @@ impl fmt::Display for StatusCause {
             Defect::Duplicate(other) => write!(f, "and {other} are linked to the same host"),
             Defect::MissingTarget(target) => write!(f, "refers to {target}, which does not exist"),
             Defect::NoHardware => f.write_str("has no host assigned yet"),
+            Defect::NoMachine => f.write_str("is owned by no Cluster API Machine"),
             Defect::SupersededBy(successor) => write!(f, "is superseded by {successor}"),
             Defect::NotLive(cause) => match cause {
                 NotLiveCause::Deleting => f.write_str("is being deleted"),
@@ -154,7 +162,7 @@ impl fmt::Display for StatusCause {
                     write!(f, "has spec.consumerRef.kind {}, which is not a machine", quote_text(kind))
                 }
                 NotLiveCause::OfflineSpare => {
-                    f.write_str("is unmanaged, with spec.online false and no spec.consumerRef")
+                    f.write_str("is unmanaged, powered off by its spec, and has no spec.consumerRef")
                 }
                 NotLiveCause::MachinePhase(phase) => write!(f, "has status.phase {phase}"),
                 NotLiveCause::AgentUnapproved => f.write_str("has spec.approved false"),

@@ -25,6 +25,7 @@ pub enum IndexKey<'a> {
     EgressAddress(IpAddr),
     /// A Metal3Data, or the host that preallocated an IPClaim, by name.
     RenderedData(&'a str),
+    TinkerbellMachine(&'a str),
     Node(&'a str),
     /// An admission record, by ConfigMap name.
     AdmissionRecord(&'a str),

@@ -12,6 +12,7 @@ use crate::text;
 pub enum Kind {
     BareMetalHost,
     Agent,
+    TinkerbellHardware,
     Machine,
     ClusterApiMachine,
     Metal3Machine,
@@ -50,16 +51,19 @@ pub struct Resource {
 impl Kind {
     pub fn get_resource(self) -> Resource {
         const BETAS: &[&str] = &["v1beta2", "v1beta1"];
+        // v1beta1 omits a BareMetalHost's `status.hardware`.
+        const METAL3: &[&str] = &["v1alpha1", "v1beta1"];
         let (kind, group, plural, versions): (_, _, _, &[&str]) = match self {
-            Self::BareMetalHost => ("BareMetalHost", "metal3.io", "baremetalhosts", &["v1alpha1"]),
+            Self::BareMetalHost => ("BareMetalHost", "metal3.io", "baremetalhosts", METAL3),
             Self::Agent => ("Agent", "agent-install.openshift.io", "agents", &["v1beta1"]),
+            Self::TinkerbellHardware => ("Hardware", "tinkerbell.org", "hardware", &["v1alpha1"]),
             Self::Machine => ("Machine", "machine.openshift.io", "machines", &["v1beta1"]),
             Self::ClusterApiMachine => ("Machine", "cluster.x-k8s.io", "machines", BETAS),
             Self::Metal3Machine => ("Metal3Machine", "infrastructure.cluster.x-k8s.io", "metal3machines", BETAS),
             Self::AgentMachine => {
                 ("AgentMachine", "capi-provider.agent-install.openshift.io", "agentmachines", &["v1beta1"])
             }
-            Self::HardwareData => ("HardwareData", "metal3.io", "hardwaredata", &["v1alpha1"]),
+            Self::HardwareData => ("HardwareData", "metal3.io", "hardwaredata", METAL3),
             Self::IpClaim => ("IPClaim", "ipam.metal3.io", "ipclaims", &["v1alpha1"]),
             Self::IpAddress => ("IPAddress", "ipam.metal3.io", "ipaddresses", &["v1alpha1"]),
             Self::ClusterApiIpClaim => ("IPAddressClaim", "ipam.cluster.x-k8s.io", "ipaddressclaims", BETAS),
@@ -121,7 +125,7 @@ impl Kind {
 
     /// Whether our annotations are read on this kind.
     pub fn supports_annotations(self) -> bool {
-        self.is_machine() || matches!(self, Self::BareMetalHost | Self::Agent)
+        self.is_machine() || matches!(self, Self::BareMetalHost | Self::Agent | Self::TinkerbellHardware)
     }
 
     /// The name that kubectl and RBAC know, such as `baremetalhosts.metal3.io`.

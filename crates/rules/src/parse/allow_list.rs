@@ -34,7 +34,9 @@ define_keys! {
     // Metal3.
     "bootMACAddress" "consumerRef" "hardware" "hostname" "nics" "ip" "mac" "provisioning" "state" "operationHistory"
     "provision" "start" "end" "errorMessage" "renderedData" "claim" "pool" "deprovision" "errorType" "online"
-    "externallyProvisioned"
+    "externallyProvisioned" "powerState"
+    // Tinkerbell.
+    "instance" "dhcp" "v1alpha1.tinkerbell.org/ownerName" "v1alpha1.tinkerbell.org/ownerNamespace"
     // Machines.
     "addresses" "address" "phase" "nodeRef" "clusterName" "infrastructureRef" "apiGroup" "failureMessage"
     "providerSpec" "value" "agentRef" "deprecated" "v1beta1" "controlPlaneEndpoint" "host"

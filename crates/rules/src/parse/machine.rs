@@ -4,10 +4,14 @@ use super::allow_list::path;
 use super::{
     Field,
     record::{add_address, add_error, add_name, parse_reference, parse_reference_kind},
+    tinkerbell,
 };
 use crate::{
     inventory::{ClusterRef, InventoryRecord, Link, NotLiveCause, Origin, RecordCondition},
-    model::resource::{Key, Kind},
+    model::{
+        name::Name,
+        resource::{Key, Kind},
+    },
 };
 
 pub(super) fn parse_openshift_machine(record: &mut InventoryRecord, object: Field) {
@@ -42,9 +46,21 @@ pub(super) fn parse_cluster_api_machine(record: &mut InventoryRecord, object: Fi
     if let Some(kind) = parse_reference_kind(config, &[Kind::KubeadmConfig]) {
         record.links.extend(parse_reference(record, kind, config).map(Link::With));
     }
-    let reference = object.get(path!("spec.infrastructureRef"));
+    add_infrastructure_reference(record, object.get(path!("spec.infrastructureRef")));
+}
+
+fn add_infrastructure_reference(record: &mut InventoryRecord, reference: Field) {
+    let name = reference.get(path!("name")).as_text();
+    // Most providers name the VM or the host after the object that they create for the Machine.
+    if let Some(name) = name.and_then(Name::parse_node_name).filter(|name| !name.is_placeholder()) {
+        record.names.push((name, Origin::InfrastructureName));
+    }
     if let Some(kind) = parse_reference_kind(reference, &[Kind::Metal3Machine, Kind::AgentMachine]) {
         record.links.extend(parse_reference(record, kind, reference).map(Link::With));
+        record.conditions.push(RecordCondition::NeedsHardware);
+    } else if reference.get(path!("kind")).as_text() == Some("TinkerbellMachine") {
+        let namespace = reference.get(path!("namespace")).as_text().unwrap_or(&record.key.namespace);
+        record.links.extend(name.map(|name| tinkerbell::build_owner_link(namespace, name)));
         record.conditions.push(RecordCondition::NeedsHardware);
     }
 }

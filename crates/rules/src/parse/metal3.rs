@@ -23,7 +23,9 @@ pub(super) fn parse_host(record: &mut InventoryRecord, object: Field) {
     // Such a host goes from these states straight to `externally provisioned`. The installer creates some paused.
     let is_installed = INSTALLED_STATES.contains(&state) || is_external && matches!(state, "" | "registering");
     let is_paused = object.get(path!("metadata.annotations")).get(path!("baremetalhost.metal3.io/paused")).exists();
-    record.conditions.extend(is_paused.then_some(RecordCondition::Paused));
+    if is_paused {
+        record.conditions.push(RecordCondition::Paused);
+    }
     if !is_installed && is_paused && state.is_empty() {
         record.add_not_live_cause(NotLiveCause::Paused);
     } else if !is_installed {
@@ -58,9 +60,14 @@ pub(super) fn parse_host(record: &mut InventoryRecord, object: Field) {
             let kind = consumer.get(path!("kind")).as_text().unwrap_or_default();
             record.add_not_live_cause(NotLiveCause::ConsumerKind(kind.into()));
         }
-    } else if state == "unmanaged" && !is_external && !object.get(path!("spec.online")).is_true() {
+    } else if state == "unmanaged" && !is_external && !is_online(object.get(path!("spec"))) {
         record.add_not_live_cause(NotLiveCause::OfflineSpare);
     }
+}
+
+/// v1beta1 replaced `online` with `powerState`, but its first releases still have `online`.
+fn is_online(spec: Field) -> bool {
+    spec.get(path!("online")).is_true() || spec.get(path!("powerState")).as_text() == Some("poweredOn")
 }
 
 pub(super) fn parse_hardware_data(record: &mut InventoryRecord, object: Field) {
@@ -97,7 +104,8 @@ pub(super) fn parse_cluster_api_ip_claim(record: &mut InventoryRecord, object: F
     let address = parse_reference(record, Kind::ClusterApiIpAddress, object.get(path!("status.addressRef")));
     // Any controller may create this kind, so the name of a claim that has another owner means nothing.
     let has_owner = object.get(path!("metadata.ownerReferences")).list_items().next().is_some();
-    add_claim_links(record, object, object.get(path!("spec.poolRef.name")).as_text().filter(|_| !has_owner), address);
+    let pool_name = object.get(path!("spec.poolRef.name")).as_text();
+    add_claim_links(record, object, if has_owner { None } else { pool_name }, address);
 }
 
 fn add_claim_links(record: &mut InventoryRecord, object: Field, pool_name: Option<&str>, address: Option<Key>) {

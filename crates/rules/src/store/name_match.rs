@@ -6,7 +6,7 @@ use jiff::Timestamp;
 
 use super::{HostSet, TrackingReader, match_cache::HostQuery};
 use crate::{
-    inventory::{Evidence, Host, HostStatus, Origin, RecordCondition},
+    inventory::{Evidence, Host, HostStatus, RecordCondition},
     model::{index::IndexKey, name::Name, node::Node},
 };
 
@@ -50,7 +50,7 @@ impl<'a> TrackingReader<'a> {
     fn match_name(&self, name: &Name, host: &'a Host) -> Option<(MatchRank, Evidence<'a, Name>)> {
         let rank = |evidence: Evidence<'a, Name>| {
             let tier = match evidence.origin {
-                Origin::ObjectName => MatchTier::ObjectName,
+                origin if origin.is_object_name() => MatchTier::ObjectName,
                 _ if evidence.value == name => MatchTier::Hostname,
                 _ => MatchTier::HostnameLabel,
             };
