@@ -16,7 +16,7 @@ use serde::Serialize;
 
 pub use self::text_writer::TextWriter;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr, strum::VariantArray)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
 #[strum(serialize_all = "lowercase")]
 pub enum Format {
     #[default]
@@ -25,6 +25,8 @@ pub enum Format {
     Yaml,
     /// Only `diagnose` accepts it.
     Markdown,
+    /// Only `history` accepts it.
+    Wide,
 }
 
 /// Every string of a report must be escaped with `text::escape_text`, or be serialized with `serialize_exact_text`.
@@ -34,7 +36,7 @@ pub trait Report: Serialize + Sized {
     /// Writes the report piece by piece. `width` is the terminal's. Without one, nothing is wrapped or omitted.
     fn render_to(&self, format: Format, width: Option<usize>, output: &mut dyn Write) -> io::Result<()> {
         match format {
-            Format::Table | Format::Markdown => {
+            Format::Table | Format::Markdown | Format::Wide => {
                 let mut writer = TextWriter::with_output(width, output);
                 self.write(&mut writer);
                 writer.flush_output()

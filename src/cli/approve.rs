@@ -2,9 +2,15 @@
 
 mod once;
 
-use std::collections::{BTreeSet, HashMap};
+use std::{
+    collections::{BTreeSet, HashMap},
+    convert::Infallible,
+};
 
-use analysis::wait_condition::WaitScope;
+use analysis::{
+    selection::strip_node_prefix,
+    wait_condition::{Selector, WaitScope},
+};
 use anyhow::bail;
 use jiff::Timestamp;
 use rules::{
@@ -24,7 +30,7 @@ use super::{
     options::Options,
     output,
     settings_source::resolve_live_settings,
-    snapshot::{Snapshot, require_one_cluster, select_subject},
+    snapshot::{Snapshot, require_one_cluster, select_subjects},
     source::Source,
 };
 use crate::report::requests::ApproveReport;
@@ -35,6 +41,7 @@ Examples:
   metal-csr-approver approve --dry-run --from must-gather.tar.gz
   metal-csr-approver approve --wait --timeout 45m --expect 5
   metal-csr-approver approve --recover --host worker-0
+  metal-csr-approver approve --recover --except worker-3
 
 Exit codes: 0 nothing is held, 1 something is held or the wait timed out, 2 the job could not be done.";
 
@@ -52,10 +59,10 @@ pub(super) struct Args {
     #[arg(long)]
     recover: bool,
     /// Authorize and wait for only this host, by object name, hostname or Node name; repeatable
-    #[arg(long, value_name = "NAME", requires = "host_scope")]
-    host: Vec<String>,
-    /// Do not wait for this host; repeatable
-    #[arg(long, value_name = "NAME", requires = "wait")]
+    #[arg(long, value_name = "NAME", requires = "host_scope", value_parser = parse_selector)]
+    pub host: Vec<String>,
+    /// Neither authorize nor wait for this host; repeatable
+    #[arg(long, value_name = "NAME", requires = "host_scope", value_parser = parse_selector)]
     except: Vec<String>,
     /// Keep approving until every expected host has a Node that is reporting and past its serving step
     #[arg(long, conflicts_with_all = ["dry_run", "from", "requests"])]
@@ -75,9 +82,19 @@ pub(super) fn parse_csr_name(argument: &str) -> &str {
     argument.rsplit('/').next().unwrap_or(argument)
 }
 
+/// The rules read `--host` and `--except` too, and know no prefix.
+#[expect(clippy::unnecessary_wraps, reason = "the signature of a clap value parser")]
+fn parse_selector(argument: &str) -> Result<String, Infallible> {
+    Ok(strip_node_prefix(argument).to_owned())
+}
+
 impl Args {
     pub(super) fn is_dry_run(&self) -> bool {
         self.dry_run || self.source.is_dump()
+    }
+
+    pub(super) fn has_recovery_exceptions(&self) -> bool {
+        self.recover && !self.except.is_empty()
     }
 
     fn list_csr_names(&self) -> BTreeSet<String> {
@@ -92,8 +109,9 @@ impl Args {
     /// A `--host` or `--except` that selects no host, or several, is an error.
     pub(super) fn select_scope(&self, store: &Store) -> anyhow::Result<WaitScope> {
         let select_all = |flag: &str, selectors: &[String]| -> anyhow::Result<Vec<_>> {
-            let select = |name: &String| select_subject(store, name).map_err(|error| anyhow::anyhow!("{flag} {error}"));
-            selectors.iter().map(select).collect()
+            let subjects = select_subjects(store, selectors).map_err(|error| anyhow::anyhow!("{flag} {error}"))?;
+            let texts = selectors.iter().cloned();
+            Ok(texts.zip(subjects).map(|(text, subject)| Selector { text, subject }).collect())
         };
         Ok(WaitScope { included: select_all("--host", &self.host)?, excluded: select_all("--except", &self.except)? })
     }

@@ -5,7 +5,6 @@ use analysis::{
     host_status::ClusterStatus,
 };
 use anyhow::Context;
-use clap::builder::{PossibleValuesParser, TypedValueParser};
 use rules::policy::Policy;
 use writer::kubernetes::backoff::retry_with_backoff;
 
@@ -30,18 +29,13 @@ Examples:
 Exit codes: 0 nothing is held, 1 something is held, 2 the job could not be done. --draft-policy exits 0 or 2.";
 
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES, mut_arg("output", accept_markdown))]
+#[command(after_help = EXAMPLES, mut_arg("output", output::accept_format(Format::Markdown)))]
 pub(super) struct Args {
     /// Print the policy in effect with the additions that resolve the causes, for you to review
     #[arg(long, conflicts_with = "output")]
     draft_policy: bool,
     #[command(flatten)]
     source: Source,
-}
-
-fn accept_markdown(argument: clap::Arg) -> clap::Arg {
-    let names = <Format as strum::VariantArray>::VARIANTS.iter().map(<&str>::from);
-    argument.value_parser(PossibleValuesParser::new(names).try_map(|name| name.parse::<Format>()))
 }
 
 pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {

@@ -13,7 +13,7 @@ use super::{
     approve::parse_csr_name,
     options::Options,
     output,
-    snapshot::{Snapshot, select_subject},
+    snapshot::{Snapshot, select_subjects},
     source::Source,
 };
 use crate::report::{explain::ExplainReport, hosts::HostsReport};
@@ -37,12 +37,12 @@ pub(super) async fn run(options: &Options, args: &ExplainArgs) -> anyhow::Result
     let mut csr_name = parse_csr_name(&args.name).to_owned();
     if store.get_csrs().get(&csr_name).is_none() {
         lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
-        let subject = select_subject(&store, &args.name).context(
+        let subjects = select_subjects(&store, std::slice::from_ref(&args.name)).context(
             "there is no request of that name (Kubernetes deletes a CSR an hour after it is approved or denied)",
         )?;
-        let Some(csr) = find_newest_csr(&store, &subject) else {
+        let Some(csr) = find_newest_csr(&store, &subjects[0]) else {
             output::print_diagnostic("note", "no CSR matches it, so this is the output of `hosts`");
-            let report = HostsReport::from_selection(ClusterStatus::new(&store, now), &[subject]);
+            let report = HostsReport::from_selection(ClusterStatus::new(&store, now), &subjects);
             return output::print_report(&report, args.source.output).map(|()| Exit::Success);
         };
         csr_name = csr.name.to_string();

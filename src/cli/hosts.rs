@@ -16,7 +16,7 @@ use super::{
     Exit,
     options::Options,
     output,
-    snapshot::{Snapshot, select_subject},
+    snapshot::{Snapshot, select_subjects},
     source::Source,
 };
 use crate::{
@@ -60,7 +60,7 @@ pub(super) async fn run(options: &Options, args: &HostsArgs) -> anyhow::Result<E
         output::print_text(&import::export_nodes(&store, join_until))?;
     } else {
         lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
-        let selection: Vec<_> = args.hosts.iter().map(|name| select_subject(&store, name)).collect::<Result<_, _>>()?;
+        let selection = select_subjects(&store, &args.hosts)?;
         let cluster_status = ClusterStatus::new(&store, now);
         let report = match selection[..] {
             [] => HostsReport::new(&cluster_status),

@@ -3,6 +3,10 @@
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::Context;
+use clap::{
+    ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
 use rules::text;
 
 use crate::report::{Format, Report};
@@ -19,7 +23,7 @@ pub(super) fn get_terminal_width() -> Option<usize> {
         .or_else(terminal)
 }
 
-impl clap::ValueEnum for Format {
+impl ValueEnum for Format {
     fn value_variants<'a>() -> &'a [Self] {
         &[Self::Table, Self::Json, Self::Yaml]
     }
@@ -27,6 +31,13 @@ impl clap::ValueEnum for Format {
     fn to_possible_value(&self) -> Option<clap::builder::PossibleValue> {
         Some(<&str>::from(self).into())
     }
+}
+
+/// Makes a command's `--output` accept `format` besides the formats that every command has.
+pub(super) fn accept_format(format: Format) -> impl FnOnce(clap::Arg) -> clap::Arg {
+    let names = Format::value_variants().iter().copied().chain([format]).map(<&str>::from);
+    let parser = PossibleValuesParser::new(names).try_map(|name| name.parse::<Format>());
+    |argument| argument.value_parser(parser)
 }
 
 /// A closed pipe, as after `| head`, changes neither what the command does nor its exit code.

@@ -1,11 +1,10 @@
 //! One reading of a cluster, live or saved, for the commands that do not watch.
 
-use analysis::{host_status::Subject, name_order::sort_names};
-use anyhow::bail;
+use analysis::{host_status::Subject, name_order::sort_names, selection};
+use anyhow::{anyhow, bail};
 use jiff::Timestamp;
 use rules::{
     inventory::Host,
-    model::name::Name,
     policy::settings::Settings,
     store::{Store, TrackingReader},
     text,
@@ -63,35 +62,35 @@ pub(super) fn require_one_cluster(store: &Store) -> anyhow::Result<()> {
     }
 }
 
-/// The host that `selector` names, or else a Node or a requested name that matches no host.
-pub(super) fn select_subject(store: &Store, selector: &str) -> anyhow::Result<Subject> {
-    let is_known = |name: &Name| {
-        TrackingReader::new(store).find_hosts_by_name(name).is_empty()
-            && (store.get_nodes().contains_key(name)
-                || store.get_csrs().iter().any(|csr| csr.node.as_ref() == Some(name)))
+/// For each selector: the host that it names, or else a Node or a requested name that matches no host.
+pub(super) fn select_subjects(store: &Store, selectors: &[String]) -> anyhow::Result<Vec<Subject>> {
+    let subjects = selection::find_subjects(store, selectors.iter().map(String::as_str));
+    let require_subject = |(subject, selector): (Option<Subject>, &String)| {
+        subject.ok_or_else(|| describe_invalid_selector(store, selection::strip_node_prefix(selector)))
     };
-    let name = Name::parse_dns_name(selector.strip_prefix("node/").unwrap_or(selector));
-    select_host(store, name.as_ref().filter(|_| selector.starts_with("node/")).map_or(selector, Name::as_str))
-        .map(|host| Subject::Host(host.get_key().clone()))
-        .or_else(|error| name.clone().filter(is_known).map(Subject::Node).ok_or(error))
+    subjects.into_iter().zip(selectors).map(require_subject).collect()
 }
 
 /// The one host that `selector` names.
 pub(super) fn select_host<'a>(store: &'a Store, selector: &str) -> anyhow::Result<&'a Host> {
-    let hosts = TrackingReader::new(store).list_selected_hosts(selector);
-    match hosts[..] {
+    match TrackingReader::new(store).list_selected_hosts(selector)[..] {
         [host] => Ok(host),
-        [] => {
-            let all_hosts = store.get_inventory().list_hosts();
-            let similar =
-                sort_names(all_hosts.filter(|host| host.get_key().name.contains(selector)).map(ToString::to_string));
-            let hint = if similar.is_empty() {
-                "`metal-csr-approver hosts` lists them".into()
-            } else {
-                format!("hosts with a similar name: {}", text::format_list(similar))
-            };
-            bail!("{} matches no host; {hint}", text::quote_text(selector))
-        }
-        _ => bail!("{} could mean {}", text::quote_text(selector), text::format_list(hosts)),
+        _ => Err(describe_invalid_selector(store, selector)),
     }
+}
+
+/// The error for a `selector` that names no host, or several.
+fn describe_invalid_selector(store: &Store, selector: &str) -> anyhow::Error {
+    let hosts = TrackingReader::new(store).list_selected_hosts(selector);
+    if !hosts.is_empty() {
+        return anyhow!("{} could mean {}", text::quote_text(selector), text::format_list(hosts));
+    }
+    let all_hosts = store.get_inventory().list_hosts();
+    let similar = sort_names(all_hosts.filter(|host| host.get_key().name.contains(selector)).map(ToString::to_string));
+    let hint = if similar.is_empty() {
+        "`metal-csr-approver hosts` lists them".into()
+    } else {
+        format!("hosts with a similar name: {}", text::format_list(similar))
+    };
+    anyhow!("{} matches no host; {hint}", text::quote_text(selector))
 }

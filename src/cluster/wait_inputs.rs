@@ -1,125 +1,90 @@
-//! Reads what tells `approve --wait` when to stop. No approval depends on it, so it may be missing or forbidden.
+//! Reads what tells `approve --wait` when to stop. No approval depends on it, so it may be missing
+//! or forbidden.
+
+mod machine_owners;
+
+use std::collections::{BTreeSet, HashMap};
 
 use analysis::wait_condition::WaitInputs;
 use futures::future::try_join_all;
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use kube::api::ListParams;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::ConfigMap;
 use rules::{
-    inventory::{ClusterRef, Scope},
-    model::resource::Kind,
-    store::object::Object,
-    text,
+    inventory::Scope,
+    model::{name::Name, resource::Kind},
+    store::{Store, object::Object},
 };
 use serde::Deserialize;
 use writer::kubernetes::{
     ApiClient, ApiError, Clusters, READ_TIMEOUT, ResourcePath, collection::ObjectState, error::ignore_status,
 };
 
+use self::machine_owners::read_machine_owners;
+
 const UNAVAILABLE_CODES: [u16; 2] = [403, 404];
-const CLUSTER_API_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 
-/// A resource whose objects create Machines. One exists well before its Machines do on day 1, and a control plane
-/// creates them one at a time.
-struct OwnerResource {
-    kind: &'static str,
-    group: &'static str,
-    plural: &'static str,
-    /// The kind that it creates, whose API versions it shares.
-    machine_kind: Kind,
-    cluster_label: &'static str,
-}
-
-const OWNER_RESOURCES: [OwnerResource; 3] = [
-    OwnerResource {
-        kind: "MachineSet",
-        group: "machine.openshift.io",
-        plural: "machinesets",
-        machine_kind: Kind::Machine,
-        cluster_label: "machine.openshift.io/cluster-api-cluster",
-    },
-    OwnerResource {
-        kind: "MachineSet",
-        group: "cluster.x-k8s.io",
-        plural: "machinesets",
-        machine_kind: Kind::ClusterApiMachine,
-        cluster_label: CLUSTER_API_LABEL,
-    },
-    OwnerResource {
-        kind: "KubeadmControlPlane",
-        group: "controlplane.cluster.x-k8s.io",
-        plural: "kubeadmcontrolplanes",
-        machine_kind: Kind::ClusterApiMachine,
-        cluster_label: CLUSTER_API_LABEL,
-    },
-];
-
-#[derive(Deserialize)]
-struct OwnerList {
-    items: Vec<Owner>,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct Owner {
-    metadata: ObjectMeta,
-    spec: ReplicaCount,
-    status: ReplicaCount,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default)]
-struct ReplicaCount {
-    replicas: i64,
-}
-
-pub async fn read_wait_inputs(
+/// What to read.
+pub struct InputsQuery {
     clusters: Clusters,
-    namespaces: Vec<String>,
+    /// The namespaces in which the owners of Machines are read.
+    namespaces: BTreeSet<String>,
     scope: Scope,
-) -> Result<WaitInputs, ApiError> {
-    let mut inputs = WaitInputs::default();
+    is_openshift: bool,
+}
+
+impl InputsQuery {
+    pub fn new(clusters: &Clusters, store: &Store) -> Self {
+        Self {
+            clusters: clusters.clone(),
+            namespaces: store.settings.namespaces.clone(),
+            scope: store.get_inventory().get_scope().clone(),
+            is_openshift: store.is_openshift(),
+        }
+    }
+
+    pub fn without_machine_owners(self) -> Self {
+        Self { namespaces: BTreeSet::new(), ..self }
+    }
+
+    pub async fn read_inputs(self) -> Result<WaitInputs, ApiError> {
+        let machine_kinds = self.scope.kinds.iter().filter(|kind| kind.is_machine());
+        let owner_reads = machine_kinds.flat_map(|kind| {
+            let read = |namespace| read_machine_owners(&self.clusters.inventory, *kind, namespace, &self.scope);
+            self.namespaces.iter().map(String::as_str).map(read)
+        });
+        let kubelet_config_read =
+            async { if self.is_openshift { Ok(false) } else { read_server_tls_bootstrap(&self.clusters.main).await } };
+        let (leases, owner_lists, has_server_tls_bootstrap) =
+            tokio::try_join!(read_leases(&self.clusters), try_join_all(owner_reads), kubelet_config_read)?;
+        let mut inputs = WaitInputs { leases, has_server_tls_bootstrap, ..WaitInputs::default() };
+        for list in owner_lists {
+            inputs.machine_owners.extend(list.owners);
+            inputs.forbidden_resources.extend(list.forbidden_resources);
+        }
+        Ok(inputs)
+    }
+}
+
+async fn read_leases(clusters: &Clusters) -> Result<HashMap<Name, Timestamp>, ApiError> {
+    let mut leases = HashMap::new();
     let on_lease = async |state: ObjectState| {
         if let Some(Object::NodeLease(lease)) = state.object {
-            inputs.leases.extend(lease.renewed_at.map(|time| (lease.name, time)));
+            leases.extend(lease.renewed_at.map(|time| (lease.name, time)));
         }
     };
     ignore_status(clusters.get_collection(Kind::NodeLease).list_objects(on_lease).await, &UNAVAILABLE_CODES)?;
-    let resources = OWNER_RESOURCES.iter().filter(|resource| scope.kinds.contains(&resource.machine_kind));
-    let reads = resources.flat_map(|resource| {
-        namespaces.iter().map(|namespace| resource.list_missing_replicas(&clusters.inventory, namespace, &scope))
-    });
-    inputs.missing_replicas = try_join_all(reads).await?.concat();
-    Ok(inputs)
+    Ok(leases)
 }
 
-impl OwnerResource {
-    async fn list_owners(&self, client: &ApiClient, namespace: &str) -> Result<Vec<Owner>, ApiError> {
-        for version in self.machine_kind.get_resource().versions {
-            let call = ResourcePath::new(self.group, version, self.plural, namespace).list(&ListParams::default());
-            if let Some(OwnerList { items }) = ignore_status(client.send(call, READ_TIMEOUT).await, &UNAVAILABLE_CODES)?
-            {
-                return Ok(items);
-            }
-        }
-        Ok(Vec::new())
+/// Whether the configuration that `kubeadm join` downloads has `serverTLSBootstrap: true`.
+async fn read_server_tls_bootstrap(client: &ApiClient) -> Result<bool, ApiError> {
+    #[derive(Deserialize)]
+    struct KubeletConfiguration {
+        #[serde(default, rename = "serverTLSBootstrap")]
+        server_tls_bootstrap: bool,
     }
-
-    /// A sentence for each object of this cluster that has Machines left to create.
-    async fn list_missing_replicas(
-        &self,
-        client: &ApiClient,
-        namespace: &str,
-        scope: &Scope,
-    ) -> Result<Vec<String>, ApiError> {
-        let describe_owner = |Owner { metadata, spec, status }| {
-            let cluster = metadata.labels.unwrap_or_default().remove(self.cluster_label);
-            let cluster = cluster.map(|name| ClusterRef { name: name.into(), namespace: Some(namespace.into()) });
-            let is_own = scope.cluster_names.is_empty() || cluster.is_some_and(|it| scope.includes_cluster(&it));
-            let name = text::escape_text(&metadata.name.unwrap_or_default());
-            (is_own && metadata.deletion_timestamp.is_none() && status.replicas < spec.replicas).then(|| {
-                format!("{} {name} has created {} of its {} Machines.", self.kind, status.replicas, spec.replicas)
-            })
-        };
-        Ok(self.list_owners(client, namespace).await?.into_iter().filter_map(describe_owner).collect())
-    }
+    let call = ResourcePath::from_type::<ConfigMap>("kube-system").get("kubelet-config");
+    let config_map: Option<ConfigMap> = ignore_status(client.send(call, READ_TIMEOUT).await, &UNAVAILABLE_CODES)?;
+    let yaml = config_map.and_then(|config_map| config_map.data?.remove("kubelet")).unwrap_or_default();
+    Ok(serde_saphyr::from_str::<KubeletConfiguration>(&yaml).is_ok_and(|config| config.server_tls_bootstrap))
 }

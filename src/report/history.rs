@@ -156,7 +156,7 @@ impl HistoryRenderer {
         self.invalid_count += usize::from(!history.errors.is_empty());
         let indented = body.trim_end_matches('\n').replace('\n', "\n    ");
         Ok(match self.format {
-            Format::Table | Format::Markdown => body + "\n",
+            Format::Table | Format::Markdown | Format::Wide => body + "\n",
             Format::Json => format!("{}\n    {indented}", if is_first { "{\n  \"hosts\": [" } else { "," }),
             Format::Yaml => format!("{}  - {indented}\n", if is_first { "hosts:\n" } else { "" }),
         })
@@ -164,7 +164,7 @@ impl HistoryRenderer {
 
     pub fn render_end(&self) -> String {
         match (self.format, self.host_count) {
-            (Format::Table | Format::Markdown, _) => {
+            (Format::Table | Format::Markdown | Format::Wide, _) => {
                 let mut writer = TextWriter::new(self.width);
                 let (admissions, hosts) =
                     (text::format_count(self.entry_count, "admission"), text::format_count(self.host_count, "host"));

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use analysis::{
     host_status::{ClusterStatus, Stage, Subject},
     name_order::{group_by_key, sort_names, strip_namespace},
+    selection::SubjectSet,
     warnings::HostWarnings,
 };
 use jiff::Timestamp;
@@ -45,6 +46,9 @@ struct HostEntry {
     warnings: Vec<String>,
     #[serde(skip)]
     cause_hash: u64,
+    /// The one of `names` that its Node matches.
+    #[serde(skip)]
+    matched_name: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -76,6 +80,17 @@ fn list_state_labels(host: &Host) -> Vec<&'static str> {
     conditions.iter().filter(|(condition, _)| host.has_condition(condition)).map(|(_, label)| *label).collect()
 }
 
+impl HostEntry {
+    /// The name that its Node matches comes first, because a long cell is truncated. Otherwise
+    /// `host_cell` is omitted beside other names: the HOST column has it.
+    fn format_names(&self, host_cell: &str) -> String {
+        let matched_name = self.matched_name.as_deref();
+        let is_redundant = |name: &str| Some(name) == matched_name || (name == host_cell && self.names.len() > 1);
+        let other_names = self.names.iter().map(String::as_str).filter(|name| !is_redundant(name));
+        matched_name.into_iter().chain(other_names).collect::<Vec<_>>().join(",")
+    }
+}
+
 impl HostsReport {
     pub fn new(cluster_status: &ClusterStatus) -> Self {
         let (warnings, store) = (HostWarnings::new(cluster_status.store), cluster_status.store);
@@ -105,6 +120,10 @@ impl HostsReport {
                 detail: progress.detail.clone(),
                 warnings: warnings.list_warnings(progress),
                 cause_hash: progress.cause_hash,
+                matched_name: progress
+                    .node
+                    .and_then(|node| reader.get_name_evidence(&node.name, host))
+                    .map(|evidence| evidence.value.to_string()),
             }
         });
         let unmatched_holds = cluster_status
@@ -125,8 +144,11 @@ impl HostsReport {
 
     /// Only the hosts and the Nodes without a host that `selection` has.
     pub fn from_selection(mut cluster_status: ClusterStatus, selection: &[Subject]) -> Self {
-        cluster_status.hosts.retain(|progress| selection.iter().any(|subject| subject.is_host(progress.host)));
-        let is_selected = |name: &Name| selection.iter().any(|subject| subject.is_node(name));
+        let selection: SubjectSet = selection.iter().collect();
+        let is_selected = |name: &Name| selection.contains_node(name);
+        cluster_status.hosts.retain(|progress| {
+            selection.contains_host(progress.host) || progress.node.is_some_and(|node| is_selected(&node.name))
+        });
         cluster_status.unmatched_nodes.retain(|node| is_selected(&node.name));
         cluster_status.unmatched_holds.retain(|csr| csr.node.as_ref().is_some_and(is_selected));
         Self { is_selection: true, ..Self::new(&cluster_status) }
@@ -171,9 +193,6 @@ impl HostsReport {
         let default_requestor = if self.requires_host_credential { "none" } else { "shared" };
         let rows = self.hosts.iter().map(|entry| {
             let host = entry.host.strip_prefix(&common_prefix).unwrap_or(&entry.host);
-            // The HOST column already shows the object name.
-            let names: Vec<&str> =
-                entry.names.iter().map(String::as_str).filter(|name| *name != host || entry.names.len() == 1).collect();
             let style = match entry.progress {
                 Stage::Joined | Stage::Serving => SUCCESS_STYLE,
                 Stage::Held | Stage::Silent => WARNING_STYLE,
@@ -189,7 +208,7 @@ impl HostsReport {
                     .into(),
                 Cell(entry.progress.to_string(), style),
                 entry.node.clone().unwrap_or_default().into(),
-                names.join(",").into(),
+                entry.format_names(host).into(),
                 entry.addresses.join(",").into(),
                 entry.requestor.as_deref().unwrap_or(default_requestor).into(),
             ]

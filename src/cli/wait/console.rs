@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use analysis::{host_status::Stage, name_order::strip_namespace, wait_condition::WaitStatus};
+use analysis::wait_condition::WaitStatus;
 use rules::{
     decision::{Code, Decision, Verdict},
     model::csr::Csr,
@@ -22,6 +22,7 @@ use crate::{
     report::{
         Format, TextWriter,
         requests::{CsrEntry, MIN_GROUP_SIZE},
+        wait::format_status_line,
     },
 };
 
@@ -39,7 +40,9 @@ pub(super) struct Console {
 impl Console {
     pub(super) fn new(format: Format) -> Self {
         let (terminal, stream): (_, Box<dyn Write>) = match format {
-            Format::Table | Format::Markdown => (std::io::stdout().is_terminal(), Box::new(std::io::stdout())),
+            Format::Table | Format::Markdown | Format::Wide => {
+                (std::io::stdout().is_terminal(), Box::new(std::io::stdout()))
+            }
             Format::Json | Format::Yaml => (std::io::stderr().is_terminal(), Box::new(std::io::stderr())),
         };
         let is_interactive = terminal && std::env::var("TERM").is_ok_and(|term| term != "dumb");
@@ -78,19 +81,7 @@ impl Console {
         let status = match (wait_status, sync_error) {
             (Some(wait_status), None) => {
                 self.errors.clear();
-                // The line is truncated to the terminal, so the hosts that need the operator come first.
-                let (held, others): (Vec<_>, Vec<_>) =
-                    wait_status.missing.iter().partition(|missing| missing.stage == Stage::Held);
-                let named = held.into_iter().chain(others).map(|missing| match &missing.host {
-                    Some(host) => format!("{} ({})", strip_namespace(host), missing.stage),
-                    None => "more hosts".into(),
-                });
-                let waiting = if wait_status.missing.is_empty() {
-                    String::new()
-                } else {
-                    format!("; waiting for {}", text::format_list(named))
-                };
-                format!("{} of {} done{waiting}", wait_status.done, text::format_count(wait_status.expected, "host"))
+                format_status_line(wait_status)
             }
             _ => "waiting for the API server".into(),
         };
