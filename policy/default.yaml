@@ -31,6 +31,9 @@ requireHostCredential: false
 # Hosts that no inventory object describes, or more evidence for those that one does.
 hosts: []
 
+# True makes a Node that matches no host a host of its own, for serving requests only.
+trustRegisteredNodes: false
+
 # DNS servers whose PTR, A and AAAA records count as evidence. Never the cluster's own DNS.
 dnsServers: []
 

@@ -82,6 +82,7 @@ impl PolicyDocument {
             ("approveClient", policy.approve_client.into()),
             ("approveServing", policy.approve_serving.into()),
             ("requireHostCredential", policy.require_host_credential.into()),
+            ("trustRegisteredNodes", policy.trust_registered_nodes.into()),
             ("renewal", policy.renewal.as_ref().map_or_default(serialize_renewal)),
         ] {
             fields.entry(key).and_modify(|field| *field = value);

@@ -102,8 +102,12 @@ impl Args {
     }
 
     pub(super) fn build_settings(&self, options: &Options) -> anyhow::Result<Settings> {
-        let recovery = self.recover.then(|| Recovery { hosts: self.host.clone(), csr_names: self.list_csr_names() });
-        Ok(Settings { recovery, ..options.build_settings()? })
+        let recovery = self.recover.then(|| Recovery {
+            hosts: self.host.iter().cloned().collect(),
+            excluded_hosts: self.except.iter().cloned().collect(),
+            csr_names: self.list_csr_names(),
+        });
+        Ok(Settings { recovery, named_csrs: self.list_csr_names(), ..options.build_settings()? })
     }
 
     /// A `--host` or `--except` that selects no host, or several, is an error.

@@ -226,6 +226,7 @@ impl Options {
             bail!("--cluster-name is required with inventory in another cluster, which may hold other clusters' hosts");
         }
         Ok(Settings {
+            named_csrs: std::collections::BTreeSet::new(),
             flags: self.build_flags(&policy, target),
             policy,
             namespaces: self.list_namespaces().into_iter().collect(),

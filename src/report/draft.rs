@@ -30,7 +30,8 @@ const NOT_ADOPTED_COMMENT: &str =
 /// `base_yaml` is the policy file in effect. Its values and comments are all kept, and its `omitted_keys`, which are not
 /// in effect, become comments.
 pub fn render_draft_policy(store: &Store, base_yaml: &str, omitted_keys: &[&str]) -> Result<String, PolicyError> {
-    let ((mut document, _), mut plan) = (PolicyDocument::parse(base_yaml)?, Plan::new(store));
+    let ((mut document, _), mut plan) =
+        (PolicyDocument::parse(if base_yaml.is_empty() { "{}" } else { base_yaml })?, Plan::new(store));
     plan.add_policy_fixes();
     let new_comments: HashSet<&str> = plan.additions.iter().map(|addition| &*addition.comment).collect();
     document.remove_comments(|comment| {

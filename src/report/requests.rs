@@ -116,7 +116,7 @@ impl From<&Decision<'_>> for CsrEntry {
             name: csr.name.to_string(),
             kind: csr.csr_type.get_kind(),
             node: csr.node.as_ref().map(ToString::to_string),
-            host: decision.host.map(ToString::to_string),
+            host: decision.get_inventory_host().map(ToString::to_string),
             verdict,
             reasons: decision.list_reasons().map(|reason| ReasonEntry::new(decision, reason)).collect(),
             omitted_reasons: Some(decision.omitted_reason_count).filter(|count| *count > 0),
@@ -235,7 +235,7 @@ impl<'a> ApproveReport<'a> {
             let mut row = Row {
                 csr,
                 verdict: decision.get_verdict(),
-                host: decision.host.map(ToString::to_string),
+                host: decision.get_inventory_host().map(ToString::to_string),
                 label: match &decision.list_codes()[..] {
                     [code, _, more @ ..] => format!("{code},+{}", more.len() + 1),
                     _ => decision_text::format_reason_labels(&decision),

@@ -33,7 +33,7 @@ fn truncate_items(mut items: impl Iterator<Item = String>, max_bytes: usize) -> 
 
 /// The host and the evidence, the reasons, or why the CSR is ignored, on one line.
 pub fn format_summary(decision: &Decision) -> String {
-    match (decision.ignore_reason, decision.get_verdict(), decision.host) {
+    match (decision.ignore_reason, decision.get_verdict(), decision.get_inventory_host()) {
         (Some(reason), ..) => {
             let message = text::escape_text(&evidence_text::format_ignore_reason(decision, reason));
             truncate_items(std::iter::once(message), MAX_SUMMARY_BYTES).concat()

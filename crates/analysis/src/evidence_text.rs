@@ -45,6 +45,7 @@ pub fn format_passed_check(decision: &Decision, check: &PassedCheck) -> String {
             "recovery of Node {name} authorized by --recover, with the addresses that its kubelet wrote: {}",
             text::format_list(*addresses)
         ),
+        PassedCheck::RegisteredNode(name) => format!("Node {name} is registered (policy trustRegisteredNodes)"),
         PassedCheck::WellFormed => format!(
             "spec.request is signed by its own {} key, with a kubelet's subject and usages",
             csr.parsed.key_type
@@ -79,6 +80,9 @@ pub fn format_ignore_reason(decision: &Decision, reason: IgnoreReason) -> String
         IgnoreReason::SwitchedOff => "The policy has approveClient: false.".into(),
         IgnoreReason::Leftover { node, joined_at } => {
             format!("The CSR was created before Node {node} joined at {joined_at}.")
+        }
+        IgnoreReason::Superseded if csr.is_first_client() => {
+            "The requestor sent another CSR for this name at least 15 minutes later. By then a kubelet has discarded this one's key.".into()
         }
         IgnoreReason::Superseded => format!(
             "The requestor has several newer CSRs with many SANs, so {} of this one were not checked. A kubelet waits only for its newest CSR.",

@@ -146,7 +146,7 @@ impl<'a> PendingCsrs<'a> {
             if let Some(host) = requestor_host {
                 pending.add_client_csrs(host, client_csrs);
             }
-            match (decision.host.as_slice(), &decision.candidate_hosts[..], &csr.node) {
+            match (decision.get_inventory_host().as_slice(), &decision.candidate_hosts[..], &csr.node) {
                 ([], [], _) if requestor_host.is_none() => pending.unmatched_holds.push(csr),
                 _ if csr.csr_type == CsrType::Serving => {}
                 ([host], ..) | (_, [host], _) => pending.add_client_csrs(host, client_csrs),

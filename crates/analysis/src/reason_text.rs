@@ -6,7 +6,7 @@ use crate::remedy;
 use jiff::Timestamp;
 use rules::model::address::Family;
 use rules::{
-    decision::{AddressConflict, ClaimSource, Claimant, Decision, Reason, Unhashed},
+    decision::{ClaimSource, Claimant, Decision, Reason, Unhashed},
     inventory::{Host, NAMES_ANNOTATION, Origin, dedup_evidence},
     model::{
         admission_record::RECORD_NAMESPACE,
@@ -69,8 +69,13 @@ fn format_raw_message<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Strin
     let (requested, created_at) = (format_list(&csr.node), csr.spec.created_at.unwrap_or(Timestamp::MIN));
     let format_match =
         |name: &Name, host: &'a Host| format!("{host} by {}", format_list(reader.get_name_evidence(name, host)));
-    let format_addresses =
-        |host: &Host| format!("Host {host} has: {}.", format_list(dedup_evidence(host.list_addresses())));
+    let format_addresses = |host: &Host| {
+        if host.is_node() {
+            let ranges = settings.policy.address_ranges.iter().map(|range| range.0);
+            return format!("Node {host} matches no host, and addressRanges has: {}.", format_list(ranges));
+        }
+        format!("Host {host} has: {}.", format_list(dedup_evidence(host.list_addresses())))
+    };
     match reason {
         Reason::UnknownRequestor => format!(
             "The requestor {} (groups: {}) is not a bootstrap identity.",
@@ -193,24 +198,38 @@ fn format_raw_message<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Strin
         Reason::HostCredentialRequired(host) => {
             format!("Host {host} has no requestor of its own, and the policy has requireHostCredential: true.")
         }
-        Reason::InvalidNodeAdmissionRecord { record_name, error } => format!(
-            "The admission record of Node {requested}, ConfigMap {RECORD_NAMESPACE}/{record_name}, is invalid: {error}."
-        ),
+        Reason::CredentialRevoked { host, revocation } => {
+            let replacement = revocation.until.map_or_default(|until| {
+                format!(" The CSR was created at {created_at}, before the new credential of {until}.")
+            });
+            format!(
+                "The credential {} of host {host} was revoked at {}.{replacement}",
+                quote_text(&revocation.requestor),
+                revocation.time
+            )
+        }
+        Reason::UnknownNode { host, node, address } => {
+            let link = match address {
+                Some(address) => format!("reports the host's address {address}"),
+                None => "is its Machine's status.nodeRef".into(),
+            };
+            format!(
+                "{requested} matches host {host}, which may have joined as Node {node}. That Node matches no host, and {link}."
+            )
+        }
+        Reason::SecondIdentity { host, node } => {
+            format!("{requested} matches host {host}, which has joined as Node {node}. {requested} has no older Node.")
+        }
+        Reason::ApiServiceMissing => {
+            "Service default/kubernetes was not found, so its reserved addresses are unknown.".into()
+        }
         Reason::NameNotRecoverable(name) => {
             format!("{requested} requests {name}. It matches no host, so --recover covers only its own name.")
         }
-        Reason::AddressNotRecoverable { address, conflict } => {
-            let cause = match conflict {
-                AddressConflict::NotPrimary => format!(
-                    "is not the Node's first InternalIP of a family ({})",
-                    format_list(csr.node.iter().flat_map(|node| reader.get_first_addresses(node)))
-                ),
-                AddressConflict::ApiService => "belongs to Service default/kubernetes".into(),
-                AddressConflict::Host(owner) => format!("belongs to host {owner}"),
-                AddressConflict::Node(node) => format!("Node {node} reports as its own"),
-            };
-            format!("{requested} matches no host and requests {address}, which {cause}.")
-        }
+        Reason::AddressNotRecoverable(address) => format!(
+            "{requested} matches no host and requests {address}, which is not the Node's first InternalIP of a family ({}).",
+            format_list(csr.node.iter().flat_map(|node| reader.get_first_addresses(node)))
+        ),
         Reason::EgressAddress { address, assignment } => format!(
             "{requested} requests {address}, which EgressIP {} assigns to {}.",
             assignment.object_name,

@@ -41,6 +41,10 @@ pub enum Remedy<'a> {
 /// The remedy for one of this decision's reasons.
 pub fn get_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {
     let csr_name = &*decision.csr.name;
+    if decision.recovered_node.is_some() || decision.host.is_some_and(Host::is_node) {
+        // No declaration on a host affects a Node that matches none.
+        return Remedy::Manual;
+    }
     if let Some((host, node, _)) = find_previous_node(decision, reason) {
         let needs_recovery = host.list_records().any(|record| record.node_ref.as_deref() == Some(node.as_str()));
         return Remedy::DeleteNode { host, node, needs_recovery };

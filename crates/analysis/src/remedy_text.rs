@@ -180,6 +180,18 @@ fn format_situational_advice<'a>(decision: &Decision<'a>, reason: &Reason<'a>, r
     let has_previous_node =
         || decision.list_reasons().any(|other| remedy::find_previous_node(decision, other).is_some());
     Some(match reason {
+        Reason::AddressNotInInventory { host, .. } if host.is_node() => {
+            "Check on the Node's console that this address is its own. If it is, add it to the policy's addressRanges.".into()
+        }
+        Reason::AddressOfAnotherNode { host, .. } | Reason::AddressOfAnotherHost { host, .. } if host.is_node() => {
+            "Do not approve it: this node could impersonate the other machine. Correct the kubelet's --node-ip, or delete the other object if it is stale.".into()
+        }
+        Reason::NameNotInInventory { host, .. } if host.is_node() => {
+            "Check on the Node's console that this name is its own. If it is, list the machine with its names in the policy's hosts.".into()
+        }
+        Reason::AddressOfAnotherNode { .. } | Reason::AddressOfAnotherHost { .. } if decision.recovered_node.is_some() => {
+            "Check on the Node's console that the address is its own. If it is, declare the Node's name and this address on its host.".into()
+        }
         Reason::NoMatchingHost(_) if *remedy == Remedy::ListHosts => {
             "There is no inventory. Check --inventory-namespace, or list your hosts in a policy: `hosts --import FILE` converts install-config.yaml, agent-config.yaml or a libvirt network.".into()
         }
@@ -244,6 +256,16 @@ fn get_advice(reason: &Reason) -> &'static str {
         Reason::ClusterConfigMissing(_) => {
             "During an installation, wait until the object is created. For a dump, add the output of `oc get dns.config,infrastructure cluster -o yaml`."
         }
+        Reason::ApiServiceMissing => "Wait: the API server creates that Service again within seconds.",
+        Reason::CredentialRevoked { .. } => {
+            "If the machine was stolen, leave the CSR pending. Otherwise run credentials create for the host, install the new credential and restart its kubelet."
+        }
+        Reason::UnknownNode { .. } => {
+            "One host gets one name. If that Node is this host, declare the Node's name on the host and find out who sent the CSR. If it is a removed machine's, delete it. To approve the CSR anyway, pass its name to approve --recover."
+        }
+        Reason::SecondIdentity { .. } => {
+            "One host gets one name. Check the hostname on its console. If the other Node is stale, delete it. Otherwise find out who holds this node's credential."
+        }
         Reason::InvalidPlatformObject(_) => "Correct that field.",
         Reason::PlaceholderName(_) => {
             "Set the machine's hostname (DHCP, reverse DNS or /etc/hostname) and restart its kubelet."
@@ -295,13 +317,13 @@ fn get_advice(reason: &Reason) -> &'static str {
             "Declare one and the same username in each of the host's metal-csr-approver/requestor annotations and in its policy entry."
         }
         Reason::HostCredentialRequired(_) => "The host needs a credential of its own, installed on it.",
-        Reason::NameNotRecoverable(_) | Reason::AddressNotRecoverable { .. } => {
+        Reason::NameNotRecoverable(_) | Reason::AddressNotRecoverable(_) => {
             "Check on the Node's console that the value is its own. If it is, list the machine with its names and addresses in the policy's hosts."
         }
         Reason::EgressAddress { .. } => {
             "Do not declare it: an egress IP moves between Nodes. The kubelet creates a new CSR when its addresses change."
         }
-        Reason::InvalidAdmissionRecord { .. } | Reason::InvalidNodeAdmissionRecord { .. } => {
+        Reason::InvalidAdmissionRecord { .. } => {
             "If a later release wrote it, upgrade this program. Otherwise correct or delete that ConfigMap."
         }
         Reason::HostAlreadyClaimed { .. } => "One host gets one name, and this host has a Node.",

@@ -1,26 +1,45 @@
-//! The decision: a pure function of the store. It reads no clock, does no I/O and builds no message.
+//! The decision: a pure function of the store. It reads no clock, does no I/O and builds no
+//! message.
+//!
+//! Each rule returns a value of a type that only its own module can construct. [`run_rules`]
+//! collects them into an [`Evidence`], and without one no verdict is `approve`. A rule that returns
+//! early therefore holds the CSR.
 
+mod abandoned;
+mod approved;
+mod authorization;
+mod builder;
 mod check;
 mod client;
 mod code;
+mod forbidden_name;
 mod host_match;
+mod host_nodes;
 mod limits;
 mod lookup_evidence;
 mod reason;
+mod record_update;
+mod recovered_node;
+mod registered_node;
+mod revocation;
 mod serving;
-mod unmatched_node;
 mod validation;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
+use self::builder::{DecisionBuilder, RuleResult};
 pub use self::{
+    approved::{ApprovalResult, Approved, RequiredEvidence},
+    authorization::{RECOVER_FLAG, RecoveryAuthorization},
+    builder::UndeclaredSans,
     check::{Check, EvidenceSource, IgnoreReason, PassedCheck},
-    client::{RECOVER_FLAG, RecoveryAuthorization},
     code::Code,
-    host_match::find_host_nodes,
-    reason::{AddressConflict, ClaimSource, Claimant, PtrMatch, Reason, Unhashed},
-    serving::UndeclaredSans,
-    unmatched_node::is_recoverable as is_recoverable_node,
+    host_nodes::find_host_nodes,
+    reason::{ClaimSource, Claimant, PtrMatch, Reason, Unhashed},
+    record_update::{Attempt, RecordUpdate},
+    recovered_node::{find_own_host as find_host_of_unmatched_node, is_recoverable as is_recoverable_node},
+    registered_node::is_covered as is_trusted_registered_node,
+    revocation::find_revocation,
 };
 use crate::{
     inventory::Host,
@@ -31,11 +50,8 @@ use crate::{
         name::Name,
         resource::Key,
     },
-    store::{Store, TrackingReader},
+    store::Store,
 };
-
-/// Further reasons with the same code are only counted.
-const MAX_REASONS_PER_CODE: usize = 8;
 
 /// We never deny: that cannot be undone, and a denied kubelet retries every 32 seconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::Display, strum::IntoStaticStr)]
@@ -47,12 +63,30 @@ pub enum Verdict {
     Ignore,
 }
 
+/// The result of every rule that applies to one CSR.
+#[expect(dead_code, reason = "the fields exist to be required")]
+struct Evidence<'a> {
+    valid_request: validation::ValidRequest,
+    within_limits: limits::WithinLimits,
+    matched_host: host_match::MatchedHost<'a>,
+    not_revoked: revocation::NotRevoked,
+    certificate: CertificateEvidence,
+}
+
+#[expect(dead_code, reason = "the fields exist to be required")]
+enum CertificateEvidence {
+    Client(client::ClientEvidence),
+    Serving(serving::ServingEvidence),
+}
+
+/// A verdict and its explanation, for reports. The approval writer accepts only an [`Approved`].
 pub struct Decision<'a> {
-    /// For rendering. The checks have only a [`TrackingReader`].
+    /// For rendering. The rules have only a `TrackingReader`.
     pub store: &'a Store,
     pub csr: &'a Csr,
+    /// It may be a Node that stands for itself: see [`Host::is_node`].
     pub host: Option<&'a Host>,
-    /// With no `host`: the Node that `--recover` covers although it matches none.
+    /// The Node that `--recover` covers although its name matches no host.
     pub recovered_node: Option<&'a Name>,
     /// With no `host`: the first few that the name matches ambiguously, or would match.
     pub candidate_hosts: Vec<&'a Host>,
@@ -64,27 +98,32 @@ pub struct Decision<'a> {
     pub dependencies: Vec<IndexKeyHash>,
     /// Lookups that could change a hold.
     pub required_lookups: Vec<Lookup>,
-    /// For a client approval, the objects that the approval writer must confirm.
+    /// For a client approval, the objects that it rests on.
     pub evidence_keys: BTreeSet<Key>,
     /// The source of the recovery authorization that this decision relies on.
     pub recovery_source: Option<&'static str>,
     pub undeclared_sans: UndeclaredSans,
+    evidence: Option<Evidence<'a>>,
 }
 
 impl<'a> Decision<'a> {
     pub fn get_verdict(&self) -> Verdict {
-        if self.ignore_reason.is_some() {
-            Verdict::Ignore
-        } else if (self.host.is_some() || self.recovered_node.is_some()) && self.list_reasons().next().is_none() {
-            Verdict::Approve
-        } else {
-            Verdict::Hold
+        match (&self.evidence, self.ignore_reason) {
+            (Some(_), None) => Verdict::Approve,
+            (None, None) => Verdict::Hold,
+            (_, Some(_)) => Verdict::Ignore,
         }
+    }
+
+    /// The host, if the inventory or the policy describes it.
+    pub fn get_inventory_host(&self) -> Option<&'a Host> {
+        self.host.filter(|host| !host.is_node())
     }
 
     /// Why the CSR is held.
     pub fn list_reasons(&self) -> impl Iterator<Item = &Reason<'a>> {
-        self.checks.iter().filter(|_| self.ignore_reason.is_none()).filter_map(|check| match check {
+        let checks = if self.ignore_reason.is_some() { &[] } else { &self.checks[..] };
+        checks.iter().filter_map(|check| match check {
             Check::Failed(reason) => Some(reason),
             Check::Passed(_) => None,
         })
@@ -96,7 +135,8 @@ impl<'a> Decision<'a> {
         self.list_reasons().map(Reason::get_code).filter(|code| seen.insert(*code)).collect()
     }
 
-    /// Differs between two decisions on one CSR when the second is worth reporting. It omits [`Unhashed`] evidence.
+    /// Differs between two decisions on one CSR when the second is worth reporting. It omits
+    /// [`Unhashed`] evidence.
     pub fn hash_reasons(&self) -> u64 {
         hash_value(&(self.list_reasons().collect::<Vec<_>>(), self.ignore_reason.map(<&str>::from)))
     }
@@ -104,128 +144,52 @@ impl<'a> Decision<'a> {
 
 /// Decides a CSR. One that is already approved, denied or failed is ignored.
 pub fn decide_csr<'a>(store: &'a Store, csr: &'a Csr) -> Decision<'a> {
-    let Some(condition_type) = csr.get_terminal_type() else { return evaluate_csr(store, csr) };
+    let Some(condition_type) = csr.get_terminal_type() else {
+        return evaluate_csr(store, csr);
+    };
     let mut builder = DecisionBuilder::new(store, csr);
-    builder.ignore_reason = Some(IgnoreReason::Settled(condition_type));
-    builder.build_decision(store)
+    let result = builder.ignore(IgnoreReason::Settled(condition_type));
+    builder.build_decision(store, result)
 }
 
-/// Runs the checks as if the CSR were still pending.
+/// Runs the rules as if the CSR were still pending.
 pub fn evaluate_csr<'a>(store: &'a Store, csr: &'a Csr) -> Decision<'a> {
     let mut builder = DecisionBuilder::new(store, csr);
-    let policy = builder.reader.get_policy();
-    builder.ignore_reason = match csr.csr_type {
-        CsrType::Other => Some(IgnoreReason::NotOurs),
-        CsrType::Renewal => Some(IgnoreReason::ClientRenewal),
-        CsrType::Serving => (!policy.approve_serving).then_some(IgnoreReason::SwitchedOff),
-        CsrType::Client | CsrType::UnknownClient => (!policy.approve_client).then_some(IgnoreReason::SwitchedOff),
+    let result = run_rules(&mut builder);
+    builder.build_decision(store, result)
+}
+
+/// Every rule runs before the first `?` on its result, so that a hold has all of its reasons.
+fn run_rules<'a>(builder: &mut DecisionBuilder<'a>) -> RuleResult<Evidence<'a>> {
+    check_in_scope(builder)?;
+    let valid_request = validation::check_csr(builder);
+    let within_limits = limits::check_limits(builder);
+    let name = validation::get_requested_name(builder)?;
+    let matched_host = host_match::match_host(builder, name);
+    let matched = matched_host.as_ref().ok();
+    let not_revoked = revocation::check_not_revoked(builder, matched.map(|matched| matched.host));
+    let certificate = if builder.csr.csr_type == CsrType::Serving {
+        serving::check_serving_csr(builder, name, matched).map(CertificateEvidence::Serving)
+    } else {
+        client::check_client_csr(builder, name, matched).map(CertificateEvidence::Client)
     };
-    if builder.ignore_reason.is_none() {
-        builder.run_checks();
-    }
-    builder.build_decision(store)
+    Ok(Evidence {
+        valid_request: valid_request?,
+        within_limits: within_limits?,
+        matched_host: matched_host?,
+        not_revoked: not_revoked?,
+        certificate: certificate?,
+    })
 }
 
-/// Checks only add to it, so a hold has the code of every failed check.
-struct DecisionBuilder<'a> {
-    reader: TrackingReader<'a>,
-    csr: &'a Csr,
-    host: Option<&'a Host>,
-    recovered_node: Option<&'a Name>,
-    candidate_hosts: Vec<&'a Host>,
-    checks: Vec<Check<'a>>,
-    /// The hashes of the distinct reasons of each code, including the omitted ones.
-    reason_hashes: HashMap<Code, HashSet<u64>>,
-    ignore_reason: Option<IgnoreReason<'a>>,
-    recovery_source: Option<&'static str>,
-    undeclared_sans: UndeclaredSans,
-}
-
-impl<'a> DecisionBuilder<'a> {
-    fn new(store: &'a Store, csr: &'a Csr) -> Self {
-        Self {
-            reader: TrackingReader::new(store),
-            csr,
-            host: None,
-            recovered_node: None,
-            candidate_hosts: Vec::new(),
-            checks: Vec::new(),
-            reason_hashes: HashMap::new(),
-            ignore_reason: None,
-            recovery_source: None,
-            undeclared_sans: UndeclaredSans::default(),
-        }
-    }
-
-    fn run_checks(&mut self) {
-        validation::check_csr(self);
-        limits::check_limits(self);
-        let Some(node) = &self.csr.node else { return };
-        if unmatched_node::is_authorized(&self.reader, self.csr, node) {
-            return unmatched_node::check_csr(self, node);
-        }
-        let matched = host_match::match_host(self, node);
-        self.host = matched.as_ref().map(|matched| matched.host);
-        if self.csr.csr_type == CsrType::Serving {
-            serving::check_sans(self, node);
-        } else {
-            client::check_client_csr(self, node, matched.as_ref());
-        }
-    }
-
-    fn add_passed_check(&mut self, check: PassedCheck<'a>) {
-        self.checks.push(Check::Passed(check));
-    }
-
-    fn add_reason(&mut self, reason: Reason<'a>) {
-        let hashes = self.reason_hashes.entry(reason.get_code()).or_default();
-        if hashes.insert(hash_value(&reason)) && hashes.len() <= MAX_REASONS_PER_CODE {
-            self.checks.push(Check::Failed(reason));
-        }
-    }
-
-    fn add_reasons(&mut self, reasons: impl IntoIterator<Item = Reason<'a>>) {
-        reasons.into_iter().for_each(|reason| self.add_reason(reason));
-    }
-
-    fn has_reasons(&self) -> bool {
-        !self.reason_hashes.is_empty()
-    }
-
-    fn build_decision(self, store: &'a Store) -> Decision<'a> {
-        let is_held = self.ignore_reason.is_none() && self.has_reasons();
-        let Self {
-            reader,
-            csr,
-            host,
-            recovered_node,
-            candidate_hosts,
-            checks,
-            reason_hashes,
-            ignore_reason,
-            recovery_source,
-            undeclared_sans,
-        } = self;
-        let is_client_approval = !is_held && ignore_reason.is_none() && csr.csr_type != CsrType::Serving;
-        let evidence_keys = if is_client_approval { reader.list_evidence_keys(host) } else { BTreeSet::new() };
-        let (dependencies, required_lookups) = reader.finish();
-        Decision {
-            store,
-            csr,
-            host,
-            recovered_node,
-            candidate_hosts,
-            checks,
-            omitted_reason_count: reason_hashes
-                .values()
-                .map(|hashes| hashes.len().saturating_sub(MAX_REASONS_PER_CODE))
-                .sum(),
-            ignore_reason,
-            dependencies,
-            required_lookups: if is_held { required_lookups } else { Vec::new() },
-            evidence_keys,
-            recovery_source,
-            undeclared_sans,
-        }
-    }
+/// Ignores a CSR that is left to others.
+fn check_in_scope(builder: &mut DecisionBuilder) -> RuleResult<()> {
+    let policy = builder.reader.get_policy();
+    let is_enabled = match builder.csr.csr_type {
+        CsrType::Other => return builder.ignore(IgnoreReason::NotOurs),
+        CsrType::Renewal => return builder.ignore(IgnoreReason::ClientRenewal),
+        CsrType::Serving => policy.approve_serving,
+        CsrType::Client | CsrType::UnknownClient => policy.approve_client,
+    };
+    if is_enabled { Ok(()) } else { builder.ignore(IgnoreReason::SwitchedOff) }
 }

@@ -1,5 +1,6 @@
 //! The policy file. Doc comments on fields become the descriptions in its JSON Schema.
 
+pub mod selectors;
 pub mod settings;
 pub mod value;
 
@@ -47,6 +48,9 @@ pub struct Policy {
     /// Hosts that no inventory object describes, or more evidence for those that one does.
     #[serde(deserialize_with = "deserialize_null_as_default")]
     pub hosts: Vec<HostEntry>,
+    /// True makes a Node that matches no host a host of its own, for serving requests only. Each of
+    /// its addresses needs addressRanges, dnsServers or renewal.
+    pub trust_registered_nodes: bool,
     /// DNS servers whose PTR, A and AAAA records count as evidence.
     #[serde(deserialize_with = "deserialize_null_as_default")]
     pub dns_servers: Vec<Server>,
@@ -165,6 +169,8 @@ impl Limits {
 pub enum PolicyError {
     #[error("{}", .0.render_with_formatter(&serde_saphyr::UserMessageFormatter))]
     Yaml(#[from] serde_saphyr::Error),
+    #[error("the policy is empty: expected a YAML mapping, or {{}} for the defaults")]
+    Empty,
     #[error("host {name} is listed a second time at line {line}")]
     RepeatedHost { name: String, line: u64 },
 }
@@ -184,6 +190,7 @@ impl Default for Policy {
             require_host_credential: false,
             recover_until: None,
             hosts: Vec::new(),
+            trust_registered_nodes: false,
             dns_servers: Vec::new(),
             renewal: None,
             limits: Limits::default(),
@@ -206,8 +213,9 @@ impl Policy {
         struct HostLocations {
             hosts: Vec<Spanned<IgnoredAny>>,
         }
-        let policy =
-            serde_saphyr::from_str_with_options::<Option<Self>>(yaml, build_yaml_options())?.unwrap_or_default();
+        // A failed command's redirection leaves an empty file, and the defaults may admit more.
+        let policy: Self =
+            serde_saphyr::from_str_with_options::<Option<_>>(yaml, build_yaml_options())?.ok_or(PolicyError::Empty)?;
         let mut seen = HashSet::new();
         if let Some(index) = policy.hosts.iter().position(|host| !seen.insert(&host.name.0)) {
             let line = serde_saphyr::from_str_with_options::<HostLocations>(yaml, build_yaml_options())?.hosts[index]

@@ -6,28 +6,33 @@ mod csr_index;
 mod egress_ips;
 mod fix;
 mod host_references;
+mod host_selection;
 mod host_set;
 mod match_cache;
 mod name_match;
 mod node_recovery;
+mod nodes;
 pub mod object;
+mod observed;
 mod reader;
 mod reserved;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     net::IpAddr,
-    sync::Arc,
+    sync::{Arc, OnceLock},
 };
 
 use jiff::Timestamp;
 
+pub(crate) use self::host_selection::list_possible_selectors;
 pub use self::{
     address_owner::AddressEvidence,
     csr_index::{CsrCategory, CsrIndex},
     egress_ips::EgressAssignment,
     fix::Fix,
     host_set::HostSet,
+    observed::ObservedStore,
     reader::TrackingReader,
     reserved::Reservation,
 };
@@ -35,7 +40,7 @@ use self::{
     admission_records::AdmissionRecords, egress_ips::EgressIps, match_cache::MatchCache, node_recovery::NodeRecovery,
 };
 use crate::{
-    inventory::{Inventory, Scope},
+    inventory::{Host, Inventory, Scope},
     model::{
         admission_record::AdmissionRecord,
         csr::{Csr, RawCsr},
@@ -63,6 +68,10 @@ pub struct Store {
     nodes: BTreeMap<Name, Arc<Node>>,
     /// The name is always present. `None` is the lower bound of a range query.
     nodes_by_address: BTreeSet<(IpAddr, Option<Name>)>,
+    /// Each Node as a host of its own, built on first use.
+    node_hosts: BTreeMap<Name, OnceLock<Box<Host>>>,
+    /// Of the Service `default/kubernetes`. `None` until it is read from a live cluster.
+    service_addresses: Option<Vec<IpAddr>>,
     csrs: CsrIndex,
     egress_ips: EgressIps,
     node_recovery: NodeRecovery,
@@ -88,6 +97,8 @@ impl Store {
             admission_records: AdmissionRecords::default(),
             nodes: BTreeMap::new(),
             nodes_by_address: BTreeSet::new(),
+            node_hosts: BTreeMap::new(),
+            service_addresses: Some(Vec::new()),
             csrs: CsrIndex::default(),
             egress_ips: EgressIps::default(),
             node_recovery: NodeRecovery::default(),
@@ -239,7 +250,9 @@ impl Store {
         // Every decision depends on that key, so after the first list the keys of all hosts would add nothing.
         let has_everything_changed = changes.contains(&IndexKey::Everything.to_hash());
         self.inventory.apply_pending_changes(|host, key_hashes| {
-            changes.extend(key_hashes.iter().filter(|_| !has_everything_changed));
+            if !has_everything_changed {
+                changes.extend(key_hashes);
+            }
             changes.insert(IndexKey::AnyHostOrNode.to_hash());
             dirty_names.extend(domains.iter().flat_map(|domains| host.list_name_variants(domains)));
         });
@@ -324,54 +337,15 @@ impl Store {
 
     fn replace_admission_record(&mut self, record_name: &str, record: Option<AdmissionRecord>) {
         let previous = self.admission_records.remove(record_name);
-        if previous.as_ref().map(|record| &record.claim) != record.as_ref().map(|record| &record.claim) {
+        if previous.as_ref().map(|record| (&record.claim, &record.revocation))
+            != record.as_ref().map(|record| (&record.claim, &record.revocation))
+        {
             self.changes.insert(IndexKey::AdmissionRecord(record_name).to_hash());
-            for claim in previous.iter().chain(&record).flat_map(|record| &record.claim) {
+            for claim in previous.iter().chain(&record).filter_map(AdmissionRecord::get_claim) {
                 self.mark_sibling_csrs_changed(Some(&claim.node));
             }
         }
         record.into_iter().for_each(|record| self.admission_records.insert(record));
-    }
-
-    fn set_lease_renew_time(&mut self, name: &Name, renewed_at: Option<Timestamp>) {
-        match renewed_at {
-            Some(time) => self.lease_renew_times.insert(name.clone(), time),
-            None => self.lease_renew_times.remove(name),
-        };
-        if let Some(node) = self.nodes.get(name) {
-            self.upsert_node(Node::clone(node));
-        }
-    }
-
-    fn upsert_node(&mut self, mut node: Node) {
-        node.lease_renewed_at = self.lease_renew_times.get(&node.name).copied();
-        match self.nodes.get_mut(&node.name) {
-            Some(stored) if stored.is_equivalent_for_decisions(&node) => {
-                // No verdict depends on it, but a hold's message and remedy say whether the Node still reports.
-                if stored.get_report_time() != node.get_report_time() {
-                    self.changes.insert(IndexKey::Node(node.name.as_str()).to_hash());
-                }
-                *stored = node.into();
-            }
-            _ => self.replace_node(&node.name.clone(), Some(node)),
-        }
-    }
-
-    fn replace_node(&mut self, name: &Name, node: Option<Node>) {
-        self.changes.extend([IndexKey::Node(name.as_str()), IndexKey::AnyHostOrNode].map(IndexKey::to_hash));
-        self.match_cache.clear();
-        self.mark_name_dirty(name);
-        for address in self.nodes.remove(name).iter().flat_map(|old| &old.addresses) {
-            self.changes.insert(IndexKey::NodeAddress(*address).to_hash());
-            self.nodes_by_address.remove(&(*address, Some(name.clone())));
-        }
-        let Some(node) = node else { return };
-        self.record_first_addresses(&node);
-        for address in &node.addresses {
-            self.changes.insert(IndexKey::NodeAddress(*address).to_hash());
-            self.nodes_by_address.insert((*address, Some(name.clone())));
-        }
-        self.nodes.insert(name.clone(), node.into());
     }
 
     fn mark_platform_changed(&mut self) {
@@ -383,7 +357,7 @@ impl Store {
         self.changes.insert(IndexKey::Everything.to_hash());
         if self.uses_dns() {
             self.dirty_names.extend(self.nodes.keys().cloned());
-            let claims = self.admission_records.iter().flat_map(|record| &record.claim);
+            let claims = self.admission_records.iter().filter_map(AdmissionRecord::get_claim);
             self.dirty_names.extend(claims.map(|claim| claim.node.clone()));
             self.dirty_names.extend(self.csrs.iter().filter_map(|csr| csr.node.clone()));
         }

@@ -15,16 +15,18 @@ fn parse_to_debug_text(yaml: &str) -> String {
 }
 
 #[test]
-fn an_empty_file_and_the_commented_default_mean_the_defaults() {
-    for yaml in [
-        "",
-        "\n",
-        "# nothing\n",
-        "---\n",
-        "{}",
-        "domains:\nhosts:\nlimits:\n",
-        include_str!("../../../policy/default.yaml"),
-    ] {
+fn a_policy_that_is_not_a_mapping_is_an_error() {
+    for yaml in ["", "\n", "# nothing\n", "---\n", "--- # nothing\n...\n", "null", "~"] {
+        assert!(Policy::parse(yaml).unwrap_err().to_string().contains("{} for the defaults"), "{yaml}");
+    }
+    for yaml in ["[]", "- domains: []", "''", "text", "0", "true", "---\n---\napproveClient: false\n---\n{}"] {
+        assert!(Policy::parse(yaml).is_err(), "{yaml}");
+    }
+}
+
+#[test]
+fn an_empty_mapping_and_the_commented_default_mean_the_defaults() {
+    for yaml in ["{}", "domains:\nhosts:\nlimits:\n", include_str!("../../../policy/default.yaml")] {
         assert_eq!(parse_to_debug_text(yaml), format!("{:?}", Policy::default()), "{yaml}");
     }
 }

@@ -80,7 +80,7 @@ fn a_retry_is_in_time_when_an_earlier_valid_csr_for_its_name_was() {
         DecisionFixture::new_with_two_hosts().with_objects([earlier]).decide_csr(build_client_csr_at(FQDN, 900))
     };
     assert_eq!(after(build_client_csr_at(FQDN, 11)), "approve");
-    assert_eq!(after(with_condition(build_client_csr_at(FQDN, 11), "Approved")), "approve");
+    assert_eq!(after(with_condition(build_client_csr_at(FQDN, 11), "Approved")), "JoinWindowClosed");
     assert_eq!(after(with_condition(build_client_csr_at(FQDN, 11), "Denied")), "JoinWindowClosed");
     assert_eq!(after(build_client_csr_at(FQDN, 11).with_field("spec.username", "someone")), "JoinWindowClosed");
     assert_eq!(after(build_client_csr_at(FQDN, -30)), "JoinWindowClosed");

@@ -53,7 +53,7 @@ const CASE_COUNT: u32 = 128;
 const ADDRESSES: &[&str] = &["192.0.2.20", "192.0.2.21", "192.0.2.22", "2001:db8:1::20", "2001:db8:1::21", API_VIP];
 const MINUTES: &[i64] = &[-30, 11, 12, 20, 40, 300, 900];
 const POLICIES: &[&str] = &[
-    "",
+    "{}",
     "domains: [dhcp.example]",
     "recoverUntil: 2026-06-02T20:00:00Z",
     "{recoverUntil: 2026-06-01T20:00:00Z, dnsServers: [192.0.2.1]}",
@@ -256,7 +256,9 @@ proptest! {
             let after = &narrowed[&csr];
             // A CSR outside the limits claims no host, which can release a hold on another name.
             let kept = before.split(',').all(|code| ["approve", "HostAlreadyClaimed"].contains(&code) || after.contains(code));
-            prop_assert!(kept || after == "ignore SwitchedOff", "{before} became {after}");
+            // Only a valid CSR is superseded.
+            let is_now_held = before == "ignore Superseded" && after != "approve";
+            prop_assert!(kept || is_now_held || after == "ignore SwitchedOff", "{before} became {after}");
         }
     }
 }

@@ -25,7 +25,7 @@ fn every_dns_san_matches_the_requestors_host() {
     }
     assert_eq!(
         decide_san(&fixture.with_objects([build_node("metal-0", after_minutes(12), &[])]), "metal-0"),
-        "NameOfAnotherNode"
+        "NameOfAnotherNode,HostAlreadyJoined"
     );
 }
 

@@ -31,9 +31,7 @@ fn the_flag_covers_exactly_the_name_of_an_unreachable_node() {
     fixture.inspect_decision(csr.clone(), |decision| {
         assert!(format_summary(decision).ends_with("its kubelet wrote: 198.51.100.1, 2001:db8:2::1."));
         let keys: Vec<_> = decision.evidence_keys.iter().map(Key::to_string).collect();
-        assert!(
-            ["Node single", "Lease single", "Service kubernetes"].iter().all(|key| keys.contains(&key.to_string()))
-        );
+        assert!(["Node single", "Lease single"].iter().all(|key| keys.contains(&key.to_string())));
     });
     for other in [build_client_csr_at(&format!("single.{DOMAIN}"), 2000), build_client_csr_at("single", 1000)] {
         assert_eq!(fixture.decide_csr(other), "NoMatchingHost");

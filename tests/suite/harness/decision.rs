@@ -138,7 +138,9 @@ impl DecisionFixture {
     pub fn with_recovery(&self, hosts: &[&str], csrs: &[&Value]) -> Self {
         let hosts = hosts.iter().map(ToString::to_string).collect();
         let csrs = csrs.iter().map(|csr| csr.get_name().to_owned()).collect();
-        self.with_settings(|settings| settings.recovery = Some(Recovery { hosts, csr_names: csrs }))
+        self.with_settings(|settings| {
+            settings.recovery = Some(Recovery { hosts, csr_names: csrs, ..Recovery::default() })
+        })
     }
 
     pub fn with_lookup_result(&self, lookup: Lookup, lookup_result: LookupResult) -> Self {

@@ -1,4 +1,4 @@
-//! The checks that a CSR passed, and why a CSR is ignored. `report` renders the messages.
+//! The checks that a CSR passed, and why a CSR is ignored. The analysis crate renders the messages.
 
 use std::{fmt, net::IpAddr};
 
@@ -33,6 +33,8 @@ pub enum PassedCheck<'a> {
         name: &'a Name,
         addresses: &'a [IpAddr],
     },
+    /// `trustRegisteredNodes` covers this Node, which matches no host.
+    RegisteredNode(&'a Name),
     WellFormed,
     HostLive(&'a Host),
     NotJoined(&'a Host),
@@ -98,7 +100,7 @@ pub enum IgnoreReason<'a> {
         node: &'a Name,
         joined_at: Timestamp,
     },
-    /// Some of its SANs were dropped, and the others pass.
+    /// Its requestor has replaced it. Of a serving CSR, some SANs were dropped and the others pass.
     Superseded,
 }
 

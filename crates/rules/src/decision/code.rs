@@ -36,6 +36,7 @@ pub enum Code {
     RequestorOfAnotherHost,
     HostRequestorUnknown,
     HostCredentialRequired,
+    CredentialRevoked,
 
     NameNotInInventory,
     NameOfAnotherHost,

@@ -1,72 +1,90 @@
 //! Matches the requested Node name to one host. This is rule 1 for client and serving CSRs alike.
 
-use super::{DecisionBuilder, EvidenceSource, PassedCheck, Reason, lookup_evidence};
+use super::{
+    DecisionBuilder, EvidenceSource, PassedCheck, RECOVER_FLAG, Reason, RuleResult, forbidden_name, lookup_evidence,
+    recovered_node, registered_node,
+};
 use crate::{
-    inventory::{Host, HostStatus},
-    model::{name::Name, node::Node},
+    inventory::Host,
+    model::{csr::CsrType, name::Name},
     store::TrackingReader,
     text::MAX_LIST_ITEMS,
 };
 
+#[expect(clippy::manual_non_exhaustive, reason = "the attribute does not bind this crate")]
 pub(super) struct MatchedHost<'a> {
-    pub(super) host: &'a Host,
-    /// Whether the name matches only a PTR name of the host.
-    pub(super) is_by_dns: bool,
+    pub host: &'a Host,
+    pub source: MatchSource,
+    _private: (),
 }
 
-/// Adds a reason if it returns `None`.
-pub(super) fn match_host<'a>(builder: &mut DecisionBuilder<'a>, name: &'a Name) -> Option<MatchedHost<'a>> {
-    if let Some(reason) = check_forbidden_name(&builder.reader, name, None) {
-        builder.add_reason(reason);
-        return None;
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum MatchSource {
+    Inventory,
+    /// The name matches only a PTR name of the host.
+    PtrRecord,
+    /// The name matches no host, and `--recover` covers its Node.
+    RecoveredNode,
+    /// The name matches no host, and `trustRegisteredNodes` covers its Node. For serving CSRs only.
+    RegisteredNode,
+}
+
+pub(super) fn match_host<'a>(builder: &mut DecisionBuilder<'a>, name: &'a Name) -> RuleResult<MatchedHost<'a>> {
+    builder.hold_if_any(forbidden_name::check_forbidden_name(&builder.reader, name, None))?;
     let hosts = builder.reader.find_hosts_by_name(name);
-    if hosts.is_empty() {
-        return match_host_by_dns(builder, name);
-    }
-    let Some(host) = hosts.get_only_host() else {
-        builder.candidate_hosts.extend(hosts.list_hosts().take(MAX_LIST_ITEMS));
-        builder.add_reason(Reason::AmbiguousName { name, hosts });
-        return None;
-    };
-    match builder.reader.get_name_evidence(name, host) {
-        Some(evidence) if !matches!(host.status, HostStatus::Unreadable(_)) => {
+    let (host, source) = if let Some(host) = hosts.get_only_host() {
+        // The client and serving rules hold a host whose objects are no evidence.
+        if host.status.is_trusted()
+            && let Some(evidence) = builder.reader.get_name_evidence(name, host)
+        {
             builder.add_passed_check(PassedCheck::NodeName { name, source: EvidenceSource::InventoryName(evidence) });
         }
-        _ => builder.add_reason(Reason::HostNotLive { name, host }),
-    }
-    Some(MatchedHost { host, is_by_dns: false })
+        (host, MatchSource::Inventory)
+    } else if !hosts.is_empty() {
+        builder.candidate_hosts.extend(hosts.list_hosts().take(MAX_LIST_ITEMS));
+        return builder.hold(Reason::AmbiguousName { name, hosts });
+    } else if let Some(matched) = match_node(builder, name) {
+        matched
+    } else {
+        (match_host_by_dns(builder, name)?, MatchSource::PtrRecord)
+    };
+    builder.host = Some(host);
+    Ok(MatchedHost { host, source, _private: () })
 }
 
-fn match_host_by_dns<'a>(builder: &mut DecisionBuilder<'a>, name: &'a Name) -> Option<MatchedHost<'a>> {
-    match lookup_evidence::find_ptr_matches(&builder.reader, name) {
-        Ok(matches) => {
-            if let [only] = matches[..] {
-                builder.add_passed_check(PassedCheck::NodeName { name, source: EvidenceSource::PtrRecord(only) });
-                return Some(MatchedHost { host: only.host, is_by_dns: true });
-            }
-            builder.add_reason(Reason::AmbiguousPtrName { name, matches });
-        }
-        Err(lookup_reason) => {
-            add_no_host_reason(builder, name);
-            builder.add_reasons(lookup_reason);
-        }
+/// The two cases in which a Node that matches no host is evidence for its own name.
+fn match_node<'a>(builder: &mut DecisionBuilder<'a>, name: &'a Name) -> Option<(&'a Host, MatchSource)> {
+    let reader = &builder.reader;
+    if recovered_node::is_authorized(reader, builder.csr, name) {
+        let host = recovered_node::find_record_host(reader, name)?;
+        let addresses = reader.get_first_addresses(name);
+        builder.recovered_node = Some(name);
+        builder.recovery_source = Some(RECOVER_FLAG);
+        builder.add_passed_check(PassedCheck::UnmatchedNode { name, addresses });
+        return Some((host, MatchSource::RecoveredNode));
+    }
+    if builder.csr.csr_type == CsrType::Serving && registered_node::is_covered(reader, name) {
+        let host = reader.get_node_host(name)?;
+        builder.add_passed_check(PassedCheck::RegisteredNode(name));
+        return Some((host, MatchSource::RegisteredNode));
     }
     None
 }
 
-/// The reason, if `name` is a placeholder or is reserved. `requestor_host` is for the remedy of a SAN.
-pub(super) fn check_forbidden_name<'a>(
-    reader: &TrackingReader<'a>,
-    name: &Name,
-    requestor_host: Option<&'a Host>,
-) -> Option<Reason<'a>> {
-    if name.is_placeholder() {
-        return Some(Reason::PlaceholderName(name.clone()));
-    }
-    let reservation = reader.get_name_reservation(name)?;
-    let host = requestor_host.or_else(|| reader.find_hosts_by_name(name).get_only_host());
-    Some(Reason::ReservedName { name: name.clone(), reservation, host })
+fn match_host_by_dns<'a>(builder: &mut DecisionBuilder<'a>, name: &'a Name) -> RuleResult<&'a Host> {
+    let matches = match lookup_evidence::find_ptr_matches(&builder.reader, name) {
+        Ok(matches) => matches,
+        Err(lookup_reason) => {
+            let (candidate, reason) = explain_missing_host(&builder.reader, name);
+            builder.candidate_hosts.extend(candidate);
+            return builder.hold_for_all([reason].into_iter().chain(lookup_reason));
+        }
+    };
+    let [only] = matches[..] else {
+        return builder.hold(Reason::AmbiguousPtrName { name, matches });
+    };
+    builder.add_passed_check(PassedCheck::NodeName { name, source: EvidenceSource::PtrRecord(only) });
+    Ok(only.host)
 }
 
 /// The host that the first label of the qualified `name` matches.
@@ -75,27 +93,15 @@ fn find_host_by_label<'a>(reader: &TrackingReader<'a>, name: &Name) -> Option<&'
     reader.find_hosts_by_name(&label).get_only_host()
 }
 
-/// Adds the most specific of: a host that is not active, a host under another domain, no host at all.
-fn add_no_host_reason<'a>(builder: &mut DecisionBuilder<'a>, name: &'a Name) {
-    let reader = &builder.reader;
-    let (candidate, reason) = if let Some(host) = reader.find_best_match(name) {
+/// The most specific of: a host that is not active, a host under another domain, no host at all.
+fn explain_missing_host<'a>(reader: &TrackingReader<'a>, name: &'a Name) -> (Option<&'a Host>, Reason<'a>) {
+    // Records the dependency: the message and the remedy name a host whose `nodeRef` is `name`.
+    reader.list_node_ref_hosts(name).next();
+    if let Some(host) = reader.find_best_match(name) {
         (Some(host), Reason::HostNotLive { name, host })
     } else if let Some(host) = find_host_by_label(reader, name) {
         (Some(host), Reason::UntrustedDomain { name, host })
     } else {
         (None, Reason::NoMatchingHost(name))
-    };
-    // Records the dependency: the message and the remedy name a host whose `nodeRef` is `name`.
-    reader.list_node_ref_hosts(name).next();
-    builder.candidate_hosts.extend(candidate);
-    builder.add_reason(reason);
-}
-
-/// A host's Nodes, by inventory or else by the PTR names looked up so far.
-pub fn find_host_nodes<'a>(reader: &TrackingReader<'a>, host: &'a Host) -> Vec<&'a Node> {
-    let nodes = reader.find_nodes_of_host(host);
-    if !nodes.is_empty() || !reader.has_unmatched_names() {
-        return nodes;
     }
-    reader.find_matching_nodes(host, &lookup_evidence::list_ptr_name_variants(reader, host).0)
 }

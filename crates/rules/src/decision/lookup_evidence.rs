@@ -6,7 +6,7 @@ use std::{
     net::IpAddr,
 };
 
-use super::{EvidenceSource, PtrMatch, Reason, Unhashed, host_match::check_forbidden_name};
+use super::{EvidenceSource, PtrMatch, Reason, Unhashed, forbidden_name::is_allowed_name};
 use crate::{
     inventory::{Host, dedup_evidence},
     model::{
@@ -73,8 +73,10 @@ pub(super) fn find_ptr_matches<'a>(reader: &TrackingReader<'a>, name: &Name) -> 
     if matches.is_empty() { Err(failure.or_else(|| Some(Reason::NoPtrRecord(name.clone())))) } else { Ok(matches) }
 }
 
-fn is_allowed_name(reader: &TrackingReader, name: &Name) -> bool {
-    check_forbidden_name(reader, name, None).is_none()
+/// Whether `name` is known to match no host. A PTR lookup that is pending or has failed could still
+/// match one.
+pub(super) fn has_no_ptr_match(reader: &TrackingReader, name: &Name) -> bool {
+    matches!(find_ptr_matches(reader, name), Err(None | Some(Reason::NoPtrRecord(_))))
 }
 
 /// The confirmed PTR names of the addresses that only `host` has.

@@ -1,4 +1,4 @@
-//! Why a CSR is held, with the evidence. `report` renders the messages.
+//! Why a CSR is held, with the evidence. The analysis crate renders the messages.
 
 use std::{
     hash::{Hash, Hasher},
@@ -11,6 +11,7 @@ use super::{Code, RecoveryAuthorization};
 use crate::{
     inventory::{Host, HostStatus, InstallEvent, Requestor},
     model::{
+        admission_record::Revocation,
         csr::{CsrError, ShapeError},
         name::Name,
         resource::Kind,
@@ -36,6 +37,8 @@ pub enum Reason<'a> {
 
     ClusterNameRequired(&'a str),
     ClusterConfigMissing(Kind),
+    /// The Service `default/kubernetes` was not found in a live cluster.
+    ApiServiceMissing,
     InvalidPlatformObject(&'a str),
 
     PlaceholderName(Name),
@@ -83,6 +86,12 @@ pub enum Reason<'a> {
         node: &'a Name,
         is_node_ref: bool,
     },
+    /// `node` matches no host, and reports `address` of `host` or, with none, is its `nodeRef`.
+    UnknownNode {
+        host: &'a Host,
+        node: &'a Name,
+        address: Option<IpAddr>,
+    },
     /// `status.nodeRef` names a Node that is gone or is another host's.
     DanglingNodeRef {
         host: &'a Host,
@@ -122,19 +131,21 @@ pub enum Reason<'a> {
         expected: Requestor<'a>,
     },
     HostCredentialRequired(&'a Host),
-
-    /// The admission record of a Node that matches no host.
-    InvalidNodeAdmissionRecord {
-        record_name: &'a str,
-        error: &'a str,
+    CredentialRevoked {
+        host: &'a Host,
+        revocation: &'a Revocation,
     },
+
     /// A DNS SAN of a recovered Node, other than its name.
     NameNotRecoverable(Name),
-    AddressNotRecoverable {
-        address: IpAddr,
-        conflict: AddressConflict<'a>,
-    },
+    /// It was not the recovered Node's first `InternalIP` of its family when this run first read it.
+    AddressNotRecoverable(IpAddr),
 
+    /// The requestor's host has `node` too, and the requestor's own Node is not the older.
+    SecondIdentity {
+        host: &'a Host,
+        node: &'a Name,
+    },
     NameNotInInventory {
         name: Name,
         host: &'a Host,
@@ -196,16 +207,6 @@ pub enum Reason<'a> {
     },
 }
 
-/// Why a recovered Node that matches no host cannot have an address.
-#[derive(Clone, Copy, Hash)]
-pub enum AddressConflict<'a> {
-    /// It was not the Node's first `InternalIP` of its family when this run first read the Node.
-    NotPrimary,
-    ApiService,
-    Host(&'a Host),
-    Node(&'a Name),
-}
-
 /// The forward-confirmed PTR name of one of a host's addresses.
 #[derive(Clone, Copy, Hash)]
 pub struct PtrMatch<'a> {
@@ -247,11 +248,10 @@ impl Reason<'_> {
                 ShapeError::RequestorMismatch => Code::RequestorMismatch,
             },
             Self::ClusterNameRequired(_) => Code::ClusterNameRequired,
-            Self::ClusterConfigMissing(_) => Code::ClusterConfigMissing,
-            Self::InvalidPlatformObject(_)
-            | Self::MissingCreationTime(_)
-            | Self::InvalidAdmissionRecord { .. }
-            | Self::InvalidNodeAdmissionRecord { .. } => Code::UnreadableObject,
+            Self::ClusterConfigMissing(_) | Self::ApiServiceMissing => Code::ClusterConfigMissing,
+            Self::InvalidPlatformObject(_) | Self::MissingCreationTime(_) | Self::InvalidAdmissionRecord { .. } => {
+                Code::UnreadableObject
+            }
             Self::PlaceholderName(_) => Code::PlaceholderName,
             Self::ReservedName { .. } | Self::WildcardSan(_) => Code::ReservedName,
             Self::NoMatchingHost(_) => Code::NoMatchingHost,
@@ -264,7 +264,10 @@ impl Reason<'_> {
             },
             Self::NodeExists(_) => Code::NodeExists,
             Self::NodeReportedAfterCsr { .. } | Self::NodeUnreachable { .. } => Code::NodeSilent,
-            Self::HostAlreadyJoined { .. } | Self::DanglingNodeRef { .. } => Code::HostAlreadyJoined,
+            Self::HostAlreadyJoined { .. }
+            | Self::UnknownNode { .. }
+            | Self::SecondIdentity { .. }
+            | Self::DanglingNodeRef { .. } => Code::HostAlreadyJoined,
             Self::RequestTooEarly { .. } => Code::RequestTooEarly,
             Self::JoinWindowClosed { .. } | Self::MissingJoinUntil(_) => Code::JoinWindowClosed,
             Self::HostAlreadyClaimed { .. } => Code::HostAlreadyClaimed,
@@ -272,16 +275,11 @@ impl Reason<'_> {
             Self::RequestorOfAnotherHost(_) => Code::RequestorOfAnotherHost,
             Self::HostRequestorUnknown { .. } => Code::HostRequestorUnknown,
             Self::HostCredentialRequired(_) => Code::HostCredentialRequired,
-            Self::AddressNotRecoverable { conflict, .. } => match conflict {
-                AddressConflict::NotPrimary => Code::AddressNotInInventory,
-                AddressConflict::ApiService => Code::ReservedAddress,
-                AddressConflict::Host(_) => Code::AddressOfAnotherHost,
-                AddressConflict::Node(_) => Code::AddressOfAnotherNode,
-            },
+            Self::CredentialRevoked { .. } => Code::CredentialRevoked,
             Self::NameNotInInventory { .. } | Self::NameNotRecoverable(_) => Code::NameNotInInventory,
             Self::NameOfAnotherHost { .. } => Code::NameOfAnotherHost,
             Self::NameOfAnotherNode(_) => Code::NameOfAnotherNode,
-            Self::AddressNotInInventory { .. } => Code::AddressNotInInventory,
+            Self::AddressNotInInventory { .. } | Self::AddressNotRecoverable(_) => Code::AddressNotInInventory,
             Self::AddressOfAnotherHost { .. } => Code::AddressOfAnotherHost,
             Self::AddressOfAnotherNode { .. } | Self::EgressAddress { .. } => Code::AddressOfAnotherNode,
             Self::ReservedAddress { .. } => Code::ReservedAddress,

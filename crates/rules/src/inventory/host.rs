@@ -99,6 +99,13 @@ impl Host {
         Self { by_name: by_name.into(), by_label: by_label.into(), by_address: by_address.into(), ..host }
     }
 
+    /// The host that a Node is when it matches no other. It has the Node's name and no address.
+    pub(crate) fn from_node_name(name: &Name) -> Self {
+        let mut record = InventoryRecord::new(Key::from_name(Kind::Node, name.as_str()));
+        record.names.push((name.clone(), Origin::NodeName));
+        Self::new(vec![record.into()], HostStatus::Live)
+    }
+
     fn collect_object_names(&self) -> Box<[(Name, usize)]> {
         let main_record = self.get_record(Kind::BareMetalHost).or_else(|| self.get_machine());
         let may_name_node = |record: &InventoryRecord| {
@@ -203,6 +210,21 @@ impl Host {
 
     pub fn is_policy_only(&self) -> bool {
         self.get_primary_record().get_kind() == Kind::PolicyHost
+    }
+
+    /// Whether it is only a Node, under `--recover` or `trustRegisteredNodes`. The inventory does not
+    /// list such a host.
+    pub fn is_node(&self) -> bool {
+        self.get_key().kind == Kind::Node
+    }
+
+    /// The Node name in its Machine's `status.nodeRef`. A node can influence that reference.
+    pub fn get_node_ref(&self) -> Option<&str> {
+        self.list_records().find_map(|record| record.node_ref.as_deref())
+    }
+
+    pub fn has_node_ref(&self, node: &Name) -> bool {
+        self.list_records().any(|record| record.node_ref.as_deref() == Some(node.as_str()))
     }
 
     pub fn has_condition(&self, condition: &RecordCondition) -> bool {

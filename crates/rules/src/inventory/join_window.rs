@@ -10,6 +10,9 @@ use crate::model::resource::Kind;
 /// Clocks of API servers and controllers differ a little. OpenShift's approver allows the same.
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
 
+/// The stages of an Agent that begin before the installed system's kubelet can start.
+const STAGES_BEFORE_KUBELET: [&str; 4] = ["Starting installation", "Installing", "Writing image to disk", "Rebooting"];
+
 /// An event in a host's installation, with the object and field that record it.
 #[derive(Clone, Copy)]
 pub struct InstallEvent<'a> {
@@ -81,6 +84,24 @@ impl<'a> JoinWindow<'a> {
 
     pub fn contains(&self, time: Timestamp) -> bool {
         (self.get_start_time()..=self.get_end_time()).contains(&time)
+    }
+}
+
+impl Host {
+    /// A time before which the present installation has registered no Node. `None` if neither an
+    /// Agent nor a BareMetalHost records an installation. `join_window` is the longest that one takes.
+    pub(crate) fn get_provisioning_time(&self, join_window: SignedDuration) -> Option<Timestamp> {
+        if let Some(agent) = self.get_record(Kind::Agent)
+            && let Some(stage_started_at) = agent.started_at
+        {
+            let is_before_kubelet = STAGES_BEFORE_KUBELET.contains(&&*agent.state);
+            return Some(if is_before_kubelet {
+                stage_started_at
+            } else {
+                add_saturating(stage_started_at, -join_window)
+            });
+        }
+        self.get_record(Kind::BareMetalHost)?.started_at
     }
 }
 

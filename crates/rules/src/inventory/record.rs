@@ -41,6 +41,8 @@ pub enum Origin {
     EntryNames,
     EntryAddresses,
     ObjectName,
+    /// The name of a Node that is a host of its own.
+    NodeName,
 }
 
 impl Origin {
@@ -82,7 +84,7 @@ impl fmt::Display for Origin {
             Self::EntryName => "name",
             Self::EntryNames => "names",
             Self::EntryAddresses => "addresses",
-            Self::ObjectName => "metadata.name",
+            Self::ObjectName | Self::NodeName => "metadata.name",
         })
     }
 }

@@ -69,6 +69,10 @@ impl Host {
         })
     }
 
+    pub fn has_declared_requestor(&self) -> bool {
+        self.list_requestors().any(|requestor| requestor.is_declared())
+    }
+
     /// Whether a bootstrap identity that is no host's own may request this host's first client certificate, without a
     /// recovery authorization that waives the requestor.
     pub fn accepts_shared_credential(&self, policy: &Policy) -> bool {

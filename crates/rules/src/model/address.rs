@@ -128,6 +128,14 @@ impl Mac {
         bytes.try_into().ok().filter(|bytes| *bytes != [0; 6]).map(Self)
     }
 
+    /// The modified EUI-64 address in the /64 of `neighbor`. `None` for IPv4.
+    pub fn to_eui64(self, neighbor: IpAddr) -> Option<IpAddr> {
+        let IpAddr::V6(v6) = neighbor else { return None };
+        let (mut octets, mac) = (v6.octets(), self.0);
+        octets[8..].copy_from_slice(&[mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]]);
+        Some(octets.into())
+    }
+
     /// The MAC that a modified EUI-64 address was made from (RFC 4291, appendix A).
     pub fn from_eui64(address: IpAddr) -> Option<Self> {
         let IpAddr::V6(v6) = address else { return None };

@@ -17,6 +17,8 @@ pub const RECORD_NAME_PREFIX: &str = "host-";
 pub const FORMAT_VERSION: &str = "1";
 /// History entries per host. A new entry overwrites the oldest.
 pub const MAX_HISTORY_ENTRIES: u64 = 16;
+/// Admissions per host whose latest-created CSR keeps its entry, however many retries follow.
+pub const MAX_ADMISSION_ENTRIES: u64 = 8;
 /// Of the readable part of a record's name.
 const MAX_NAME_HINT_BYTES: usize = 40;
 
@@ -26,8 +28,52 @@ pub struct AdmissionRecord {
     /// The ConfigMap's name.
     pub name: CompactString,
     pub resource_version: CompactString,
-    /// The claim, or why the record is invalid.
-    pub claim: Result<Claim, Box<str>>,
+    /// The claim, or why the record is invalid. A record with a revocation may have no claim.
+    pub claim: Result<Option<Claim>, Box<str>>,
+    /// The revocation, or why it is invalid.
+    pub revocation: Result<Option<Box<Revocation>>, Box<str>>,
+    /// The number of the admission that the claim belongs to.
+    pub admission_number: u64,
+    /// The claim's history entry, if its writer kept no `data.admission-N`.
+    pub unprotected_entry: Option<Box<str>>,
+}
+
+impl AdmissionRecord {
+    pub fn get_claim(&self) -> Option<&Claim> {
+        self.claim.as_ref().ok()?.as_ref()
+    }
+}
+
+/// The value of `data.revocation`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Revocation {
+    /// The username of the revoked credential.
+    pub requestor: String,
+    /// By the revoking command's clock.
+    pub time: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<String>,
+    /// When a new credential was created, by the API server's clock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Timestamp>,
+}
+
+impl Revocation {
+    /// Whether it holds a CSR that was created at `created_at`.
+    pub fn covers(&self, created_at: Option<Timestamp>) -> bool {
+        self.until.is_none() || created_at < self.until
+    }
+}
+
+/// The value of `data.admission`. An admission is a host's approvals between two joins of its Node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct AdmissionState {
+    /// Counts the admissions from 0. It selects `data.admission-N`.
+    pub number: u64,
+    /// Equal to the claim's, unless a writer that does not count admissions has changed the claim.
+    pub csr_created: Timestamp,
 }
 
 /// The value of `data.claim`.
@@ -44,7 +90,7 @@ pub struct Claim {
     pub sequence: u64,
 }
 
-/// The value of each `data.approval-N`.
+/// The value of each `data.approval-N` and `data.admission-N`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct HistoryEntry {
@@ -85,4 +131,9 @@ pub fn format_record_name(host_id: &str) -> String {
 /// The `data` key of the history entry with this `sequence`.
 pub fn format_history_key(sequence: u64) -> String {
     format!("approval-{}", sequence % MAX_HISTORY_ENTRIES)
+}
+
+/// The `data` key of the entry that the admission with this `number` keeps.
+pub fn format_admission_key(number: u64) -> String {
+    format!("admission-{}", number % MAX_ADMISSION_ENTRIES)
 }

@@ -29,6 +29,8 @@ pub enum IndexKey<'a> {
     Node(&'a str),
     /// An admission record, by ConfigMap name.
     AdmissionRecord(&'a str),
+    /// The Nodes whose names have this first label.
+    NodeLabel(&'a str),
     NodeAddress(IpAddr),
     /// The client CSRs and the claims for one Node name.
     ClientCsrs(&'a str),

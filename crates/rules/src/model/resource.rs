@@ -31,7 +31,7 @@ pub enum Kind {
     Dns,
     Infrastructure,
     EgressIp,
-    /// Only `default/kubernetes`, and only to recover a Node that matches no host.
+    /// Only `default/kubernetes`, whose addresses are reserved.
     Service,
     Node,
     NodeLease,

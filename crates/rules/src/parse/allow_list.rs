@@ -51,6 +51,10 @@ define_keys! {
     "baseDomain" "platformSpec" "platformStatus" "baremetal" "vsphere" "openstack" "nutanix" "ovirt"
     "apiServerInternalIP" "apiServerInternalIPs" "ingressIP" "ingressIPs" "nodeDNSIP" "machineNetworks" "apiServerURL"
     "apiServerInternalURI"
+    // The history and the revocation of an admission record.
+    "admission" "revocation" "approval-0" "approval-1" "approval-2" "approval-3" "approval-4"
+    "approval-5" "approval-6" "approval-7" "approval-8" "approval-9" "approval-10"
+    "approval-11" "approval-12" "approval-13" "approval-14" "approval-15"
     // Admission records, Node Leases, MachineSets and the kubelet CA.
     "formatVersion" "renewTime" "replicas" "data" "ca-bundle.crt" "ca.crt"
 }

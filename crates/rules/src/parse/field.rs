@@ -58,10 +58,13 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn get(self, path: FieldPath) -> Self {
-        path.list_keys().fold(self, |field, key| {
-            let map = field.convert_value("object", |value| matches!(value, PrunedValue::Map(_)).then_some(value));
-            Self { value: map.and_then(|map| map.get(key)), ..field }
-        })
+        path.list_keys().fold(self, Self::get_map_value)
+    }
+
+    /// For a computed `key`, which the allow-list must have. Otherwise use [`Self::get`].
+    pub(super) fn get_map_value(self, key: &str) -> Self {
+        let map = self.convert_value("object", |value| matches!(value, PrunedValue::Map(_)).then_some(value));
+        Self { value: map.and_then(|map| map.get(key)), ..self }
     }
 
     pub(super) fn exists(self) -> bool {

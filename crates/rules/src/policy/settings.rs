@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::policy::Policy;
+use super::{Policy, selectors::HostSelectors};
 
 pub const DEFAULT_NAMESPACE: &str = "openshift-machine-api";
 
@@ -14,13 +14,17 @@ pub struct Settings {
     /// This cluster's names in inventory, each `NAME` or `NAMESPACE/NAME`.
     pub cluster_names: Vec<String>,
     pub recovery: Option<Recovery>,
+    /// The CSRs that the command line names, with or without `recovery`.
+    pub named_csrs: BTreeSet<String>,
     pub flags: Flags,
 }
 
 /// A recovery authorization given on the command line. An empty list does not narrow it.
 #[derive(Clone, Debug, Default)]
 pub struct Recovery {
-    pub hosts: Vec<String>,
+    pub hosts: HostSelectors,
+    /// The hosts that it does not cover, even if `hosts` has them.
+    pub excluded_hosts: HostSelectors,
     pub csr_names: BTreeSet<String>,
 }
 
@@ -49,6 +53,7 @@ impl Default for Settings {
             namespaces: [DEFAULT_NAMESPACE.to_owned()].into(),
             cluster_names: Vec::new(),
             recovery: None,
+            named_csrs: BTreeSet::new(),
             flags: Flags::default(),
         }
     }

@@ -1,6 +1,8 @@
 //! Finds the hosts that an IP address belongs to by inventory.
 
-use std::{fmt, net::IpAddr};
+use std::{collections::BTreeSet, fmt, net::IpAddr};
+
+use ipnet::IpNet;
 
 use super::{HostSet, TrackingReader, match_cache::HostQuery};
 use crate::{
@@ -44,6 +46,20 @@ impl<'a> TrackingReader<'a> {
         });
         let listed = host.find_address(address).map(AddressEvidence::Listed);
         listed.into_iter().chain(derived).min_by_key(|evidence| !evidence.is_declared())
+    }
+
+    /// The listed addresses of `host`, and the EUI-64 addresses of its MACs on their links and in the
+    /// machine networks.
+    pub(crate) fn list_host_addresses(&self, host: &Host) -> BTreeSet<IpAddr> {
+        let mut addresses: BTreeSet<IpAddr> = host.list_addresses().map(|own| *own.value).collect();
+        let networks = self.list_platform_objects().flat_map(|(_, platform)| &platform.machine_networks);
+        let mut links: Vec<IpAddr> = addresses.iter().copied().chain(networks.map(IpNet::network)).collect();
+        links.retain(IpAddr::is_ipv6);
+        links.dedup_by(|a, b| address::is_same_link(*a, *b));
+        for (mac, _) in host.list_macs() {
+            addresses.extend(links.iter().filter_map(|neighbor| mac.to_eui64(*neighbor)));
+        }
+        addresses
     }
 
     /// The hosts that have `address` and pass `filter`. With `prefer_declared`, a declaration outranks inspection.

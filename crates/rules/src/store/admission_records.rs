@@ -30,7 +30,7 @@ impl AdmissionRecords {
 
     pub(super) fn remove(&mut self, record_name: &str) -> Option<AdmissionRecord> {
         let record = self.by_name.remove(record_name)?;
-        if let Ok(claim) = &record.claim {
+        if let Some(claim) = record.get_claim() {
             self.by_node.remove(&(claim.node.clone(), record.name.clone()));
         }
         Some(*record)
@@ -38,7 +38,7 @@ impl AdmissionRecords {
 
     /// No record of this name may be present.
     pub(super) fn insert(&mut self, record: AdmissionRecord) {
-        self.by_node.extend(record.claim.iter().map(|claim| (claim.node.clone(), record.name.clone())));
+        self.by_node.extend(record.get_claim().map(|claim| (claim.node.clone(), record.name.clone())));
         self.by_name.insert(record.name.clone(), Box::new(record));
     }
 }

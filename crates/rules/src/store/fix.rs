@@ -9,6 +9,7 @@ use crate::{
     inventory::{Host, Origin},
     model::{address::AddressRange, name::Name, resource::Key},
     policy::{
+        selectors::HostSelectors,
         settings::Recovery,
         value::{Domain, Network},
     },
@@ -56,7 +57,7 @@ impl Store {
             }
             Fix::RecoverCsr(csr_name) => {
                 let recovery = self.settings.recovery.get_or_insert_default();
-                recovery.hosts.clear();
+                recovery.hosts = HostSelectors::default();
                 recovery.csr_names.insert(csr_name.to_string());
             }
             Fix::DeleteNode(name) => self.replace_node(name, None),

@@ -28,8 +28,20 @@ impl<'a> TrackingReader<'a> {
     pub fn list_node_ref_hosts(&self, node: &Name) -> impl Iterator<Item = &'a Host> {
         self.find_indexed_hosts(IndexKey::HostNodeRef(node.as_str()))
             .map(|(_, host)| host)
-            .filter(|host| host.list_records().any(|record| record.node_ref.as_deref() == Some(node.as_str())))
+            .filter(|host| host.has_node_ref(node))
             .inspect(|host| self.record_related_host(host))
+    }
+
+    /// The hosts, of any status, that have `node` as their `nodeRef`, or have a name with its first
+    /// label. A host may be listed more than once.
+    pub fn list_related_hosts(&self, node: &Name) -> impl Iterator<Item = &'a Host> {
+        let index_key = node.get_first_label().map_or(IndexKey::HostName(node.as_str()), IndexKey::HostLabel);
+        let has_similar_name = move |host: &&Host| match node.get_first_label() {
+            Some(label) => host.find_name_by_label(label).is_some(),
+            None => host.find_name(node).is_some(),
+        };
+        let by_label = self.find_indexed_hosts(index_key).map(|(_, host)| host).filter(has_similar_name);
+        self.list_node_ref_hosts(node).chain(by_label.inspect(|host| self.record_related_host(host)))
     }
 
     /// The newest client CSR for `node` within `times` that is from `username` and otherwise valid.

@@ -108,20 +108,6 @@ impl<'a> TrackingReader<'a> {
         self.list_matches(name, self.get_name_key(name)).map(|matched| matched.host).collect()
     }
 
-    /// The hosts that `--host SELECTOR` could mean. It authorizes one only if there is no other.
-    pub fn list_selected_hosts(&self, selector: &str) -> Vec<&'a Host> {
-        let has_object = |host: &&Host| {
-            host.list_records().any(|record| *record.key.name == *selector || record.key.format_path() == selector)
-        };
-        let index_key = IndexKey::HostObjectName(selector.rsplit('/').next().unwrap_or(selector));
-        let mut hosts: Vec<_> = self.find_indexed_hosts(index_key).map(|(_, host)| host).filter(has_object).collect();
-        if hosts.is_empty() {
-            hosts
-                .extend(Name::parse_dns_name(selector).and_then(|name| self.find_hosts_by_name(&name).get_only_host()));
-        }
-        hosts
-    }
-
     /// The names that match `host`, even ambiguously, and pass `filter`. One of `ptr_names` matches it unless it matches
     /// a host by inventory.
     pub fn list_matching_names(

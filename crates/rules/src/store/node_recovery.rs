@@ -13,31 +13,15 @@ use crate::model::{
     node::Node,
 };
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct NodeRecovery {
     /// Each Node's primary addresses as first read, because whoever gets its client certificate can rewrite them.
     first_addresses: HashMap<Name, Box<[IpAddr]>>,
     /// The names of the client CSRs that this program approved during this run.
     approved_names: HashSet<Name>,
-    /// Of the Service `default/kubernetes`. `None` until it is read from a live cluster.
-    pub(super) service_addresses: Option<Vec<IpAddr>>,
-}
-
-impl Default for NodeRecovery {
-    fn default() -> Self {
-        Self { first_addresses: HashMap::new(), approved_names: HashSet::new(), service_addresses: Some(Vec::new()) }
-    }
 }
 
 impl Store {
-    /// `None` marks the Service `default/kubernetes` as unread, which holds the serving CSRs of recovered Nodes.
-    pub fn set_service_addresses(&mut self, addresses: Option<Vec<IpAddr>>) {
-        if self.node_recovery.service_addresses != addresses {
-            self.node_recovery.service_addresses = addresses;
-            self.changes.insert(IndexKey::Everything.to_hash());
-        }
-    }
-
     pub(super) fn record_first_addresses(&mut self, node: &Node) {
         if self.settings.recovery.is_some() {
             let first_addresses = &mut self.node_recovery.first_addresses;
@@ -65,9 +49,5 @@ impl<'a> TrackingReader<'a> {
     pub fn is_approved_in_this_run(&self, name: &Name) -> bool {
         self.record_dependency(IndexKey::ClientCsrs(name.as_str()));
         self.store.node_recovery.approved_names.contains(name)
-    }
-
-    pub fn get_service_addresses(&self) -> Option<&'a [IpAddr]> {
-        self.store.node_recovery.service_addresses.as_deref()
     }
 }

@@ -1,6 +1,6 @@
 //! A decision's only access to the store. It records what was read, so the controller knows which changes matter to it.
 
-use std::{cell::RefCell, collections::BTreeSet, net::IpAddr, ops::RangeInclusive};
+use std::{cell::RefCell, collections::BTreeSet, ops::RangeInclusive};
 
 use jiff::Timestamp;
 
@@ -79,6 +79,12 @@ impl<'a> TrackingReader<'a> {
         self.store.settings.recovery.as_ref()
     }
 
+    /// Whether the command line names the CSR `csr_name`.
+    pub fn is_named_csr(&self, csr_name: &str) -> bool {
+        self.store.settings.named_csrs.contains(csr_name)
+            || self.get_recovery().is_some_and(|recovery| recovery.csr_names.contains(csr_name))
+    }
+
     /// Whether the annotations of the Node `name` locate a Machine, and no Machine there has it as its `nodeRef`.
     pub fn has_unread_machine(&self, name: &Name) -> bool {
         let is_read = |(kind, namespace): &(Kind, Box<str>)| {
@@ -134,33 +140,27 @@ impl<'a> TrackingReader<'a> {
 
     /// The objects that a client approval for `host` must confirm with a consistent read: the objects of that host and of
     /// the related ones, those they link to, every Node looked up so far with its Lease, and OpenShift's configuration.
-    pub fn list_evidence_keys(&self, host: Option<&Host>) -> BTreeSet<Key> {
+    pub fn list_evidence_keys(&self, host: &Host) -> BTreeSet<Key> {
         let mut keys = self.related_keys.borrow().clone();
-        keys.extend(host.into_iter().flat_map(list_object_keys).cloned());
+        keys.extend(list_object_keys(host).cloned());
         // Among hosts that share a name, one that is not live competes for it only while it has a Node.
         let shared_keys = self.shared_keys.borrow();
         let slots = shared_keys.iter().flat_map(|key_hash| self.store.inventory.list_host_slots(*key_hash));
-        let retired_names = slots
+        let inactive_host_names = slots
             .map(|slot| self.store.inventory.get_host(slot))
             .filter(|host| matches!(host.status, HostStatus::NotLive(_)))
             .flat_map(|host| host.list_name_variants(self.get_trusted_domains()));
-        self.node_names.borrow_mut().extend(retired_names.map(|name| name.as_str().into()));
+        self.node_names.borrow_mut().extend(inactive_host_names.map(|name| name.as_str().into()));
         for name in self.node_names.borrow().iter() {
             keys.insert(Key::from_name(Kind::Node, name));
             keys.extend(self.store.nodes.contains_key(&**name).then(|| Key::from_name(Kind::NodeLease, name)));
         }
         keys.extend(OPENSHIFT_CONFIG_KINDS.map(|kind| Key::from_name(kind, "cluster")));
-        keys.extend(host.is_none().then(Key::new_api_service));
         keys
     }
 
     pub fn get_admission_record(&self, host: &Host) -> Option<&'a AdmissionRecord> {
-        self.get_admission_record_by_id(&host.format_id())
-    }
-
-    /// `host_id` is a host's ID, or the name of a Node that matches no host.
-    pub fn get_admission_record_by_id(&self, host_id: &str) -> Option<&'a AdmissionRecord> {
-        let record_name = format_record_name(host_id);
+        let record_name = format_record_name(&host.format_id());
         self.record_dependency(IndexKey::AdmissionRecord(&record_name));
         self.store.admission_records.get(&record_name)
     }
@@ -168,14 +168,7 @@ impl<'a> TrackingReader<'a> {
     /// The claims for the Node name `node` in any host's admission record.
     pub fn find_recorded_claims(&self, node: &Name) -> impl Iterator<Item = &'a Claim> + use<'a> {
         self.record_dependency(IndexKey::ClientCsrs(node.as_str()));
-        self.store.admission_records.find_by_node(node).flat_map(|record| &record.claim)
-    }
-
-    /// A Node other than `except` that reports this address as its own.
-    pub fn find_other_node_by_address(&self, address: IpAddr, except: &Name) -> Option<&'a Name> {
-        self.record_dependency(IndexKey::NodeAddress(address));
-        let entries = self.store.nodes_by_address.range((address, None)..).take_while(|(other, _)| *other == address);
-        entries.flat_map(|(_, name)| name).find(|name| *name != except)
+        self.store.admission_records.find_by_node(node).filter_map(AdmissionRecord::get_claim)
     }
 
     pub fn find_newest_csr(

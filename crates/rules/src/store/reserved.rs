@@ -2,8 +2,8 @@
 
 use std::{fmt, net::IpAddr};
 
-use super::TrackingReader;
-use crate::model::{address, name::Name, platform::Platform, resource::Key};
+use super::{Store, TrackingReader};
+use crate::model::{address, index::IndexKey, name::Name, platform::Platform, resource::Key};
 
 const CLUSTER_LABELS: [&str; 3] = ["api", "api-int", "apps"];
 
@@ -17,12 +17,29 @@ pub enum Reservation<'a> {
     /// The field of the Infrastructure that lists it.
     Vip(&'static str),
     Policy,
+    /// An address of the Service `default/kubernetes`. Pods would trust its holder as the API server.
+    ApiService,
     /// The `controlPlaneEndpoint` of this Cluster. It may be a single control-plane host's own, so a declaration lifts
     /// the reservation. That makes the declaring host the owner, and every other host's CSR for it is still held.
     ControlPlaneEndpoint(&'a Key),
 }
 
+impl Store {
+    /// `None` marks the Service `default/kubernetes` as unread, which holds every serving CSR.
+    pub fn set_service_addresses(&mut self, addresses: Option<Vec<IpAddr>>) {
+        if self.service_addresses != addresses {
+            self.service_addresses = addresses;
+            self.match_cache.clear();
+            self.changes.insert(IndexKey::Everything.to_hash());
+        }
+    }
+}
+
 impl<'a> TrackingReader<'a> {
+    pub fn get_service_addresses(&self) -> Option<&'a [IpAddr]> {
+        self.store.service_addresses.as_deref()
+    }
+
     pub fn get_name_reservation(&self, name: &Name) -> Option<Reservation<'a>> {
         let (text, domains) = (name.as_str(), self.get_trusted_domains());
         let is_under = |parent: &str| text.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'));
@@ -61,6 +78,8 @@ impl<'a> TrackingReader<'a> {
             Some(Reservation::UnusableAddress)
         } else if let Some((_, field)) = vips.find(|(vip, _)| *vip == address) {
             Some(Reservation::Vip(field))
+        } else if self.get_service_addresses().is_some_and(|addresses| addresses.contains(&address)) {
+            Some(Reservation::ApiService)
         } else if self.get_policy().reserved_addresses.iter().any(|network| network.0.contains(&address)) {
             Some(Reservation::Policy)
         } else {
@@ -82,6 +101,7 @@ impl fmt::Display for Reservation<'_> {
             Self::ServiceName => f.write_str("reserved for a Service of the cluster"),
             Self::UnusableAddress => f.write_str("loopback, link-local or not unicast"),
             Self::Vip(field) => write!(f, "reserved by Infrastructure cluster {field}"),
+            Self::ApiService => f.write_str("reserved by Service default/kubernetes"),
             Self::Policy => f.write_str("reserved by policy reservedAddresses"),
             Self::ControlPlaneEndpoint(cluster) => write!(f, "reserved by {cluster} spec.controlPlaneEndpoint"),
         }

@@ -46,7 +46,7 @@ impl ClaimWrite {
         let host_id = decision.host.map_or_else(|| approval.node.to_string(), Host::format_id);
         let key = Key::from_name(Kind::AdmissionRecord, &format_record_name(&host_id));
         let record = store.get_admission_record(&key.name);
-        let previous = record.and_then(|record| record.claim.as_ref().ok());
+        let previous = record.and_then(|record| record.get_claim());
         let same_name_claim = previous.filter(|claim| claim.node == approval.node);
         // A retry adds no history entry, so that retries cannot displace the history.
         let is_repeat = same_name_claim.is_some_and(|claim| has_claimed || claim.csr_uid == csr.spec.uid);

@@ -2,12 +2,14 @@
 
 use jiff::Timestamp;
 
-use super::ClientContext;
+use super::context::{ClientContext, NodeRef, UnknownNode};
 use crate::{
-    decision::{DecisionBuilder, PassedCheck, Reason, Unhashed},
+    decision::{DecisionBuilder, PassedCheck, Reason, RuleResult, Unhashed},
     model::{name::Name, node::Node},
     store::TrackingReader,
 };
+
+pub(super) struct NotJoined(());
 
 pub(super) fn is_unjoined(reader: &TrackingReader, context: &ClientContext, name: &Name) -> bool {
     reader.get_node(name.as_str()).is_none() && !context.has_joined()
@@ -18,25 +20,29 @@ pub(super) fn check_not_joined<'a>(
     context: &ClientContext<'a>,
     name: &Name,
     created_at: Timestamp,
-) {
+) -> RuleResult<NotJoined> {
     let (reader, host) = (&builder.reader, context.host);
     if is_unjoined(reader, context, name) {
-        return builder.add_passed_check(PassedCheck::NotJoined(host));
+        builder.add_passed_check(PassedCheck::NotJoined(host));
+        return Ok(NotJoined(()));
     }
-    let same_name_reason =
-        reader.get_node(name.as_str()).map(|node| get_same_name_reason(reader, context, node, created_at));
-    let other_nodes = context.nodes.iter().filter(|node| node.name != *name);
-    let mut reasons: Vec<_> = same_name_reason
-        .into_iter()
-        .chain(other_nodes.map(|node| Reason::HostAlreadyJoined { host, node: &node.name, is_node_ref: false }))
-        .collect();
-    match context.node_ref {
-        _ if !reasons.is_empty() => {}
-        Some((_, Some(node))) => reasons.push(Reason::HostAlreadyJoined { host, node: &node.name, is_node_ref: true }),
-        Some((node, None)) => reasons.push(Reason::DanglingNodeRef { host, node }),
-        None => {}
+    let mut reasons = Vec::new();
+    if let Some(node) = reader.get_node(name.as_str()) {
+        reasons.push(get_same_name_reason(reader, context, node, created_at));
     }
-    builder.add_reasons(reasons);
+    for node in context.host_nodes.nodes.iter().filter(|node| node.name != *name) {
+        reasons.push(Reason::HostAlreadyJoined { host, node: &node.name, is_node_ref: false });
+    }
+    if reasons.is_empty() {
+        reasons.extend(context.node_ref.map(|node_ref| match node_ref {
+            NodeRef::Own(node) => Reason::HostAlreadyJoined { host, node: &node.name, is_node_ref: true },
+            NodeRef::OfAnotherHost(node) | NodeRef::Deleted(node) => Reason::DanglingNodeRef { host, node },
+        }));
+    }
+    if let Some(UnknownNode { name: node, address }) = context.unknown_node {
+        reasons.push(Reason::UnknownNode { host, node, address });
+    }
+    builder.hold_for_all(reasons)
 }
 
 /// The reason for a Node that has the requested name.
@@ -52,10 +58,12 @@ fn get_same_name_reason<'a>(
     }
     let is_recoverable = context.host.is_live()
         && context.get_recovery_start(reader, &node.name).is_some_and(|start| start <= created_at);
+    let (recoverable_host, expired_authorization) =
+        if is_recoverable { (Some(context.host), context.authorization) } else { (None, None) };
     Reason::NodeUnreachable {
         node: &node.name,
         since: Unhashed(since),
-        recoverable_host: is_recoverable.then_some(context.host),
-        expired_authorization: Unhashed(context.authorization.filter(|_| is_recoverable)),
+        recoverable_host,
+        expired_authorization: Unhashed(expired_authorization),
     }
 }

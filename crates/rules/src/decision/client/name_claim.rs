@@ -2,54 +2,92 @@
 
 use jiff::Timestamp;
 
-use super::{ClientContext, join_window, recovery, requestor};
+use super::{context::ClientContext, join_window, requestor};
 use crate::{
-    decision::{ClaimSource, Claimant, DecisionBuilder, PassedCheck, Reason, Unhashed, host_match},
-    model::{admission_record::Claim, csr::Csr, name::Name},
+    decision::{ClaimSource, Claimant, DecisionBuilder, PassedCheck, Reason, RuleResult, Unhashed, forbidden_name},
+    inventory::Host,
+    model::{
+        admission_record::{AdmissionRecord, Claim},
+        csr::Csr,
+        name::Name,
+    },
     store::{CsrCategory, TrackingReader},
 };
 
-pub(super) fn check_name_claim<'a>(builder: &mut DecisionBuilder<'a>, context: &ClientContext<'a>, name: &Name) {
-    let host = context.host;
+/// The host's admission record is absent or readable.
+pub(super) struct ValidRecord(());
+
+pub(super) struct OnlyName(ValidRecord);
+
+pub(super) fn check_record<'a>(builder: &mut DecisionBuilder<'a>, host: &'a Host) -> RuleResult<ValidRecord> {
     if let Some(record) = builder.reader.get_admission_record(host)
         && let Err(error) = &record.claim
     {
-        builder.add_reason(Reason::InvalidAdmissionRecord { host, record_name: &record.name, error });
+        return builder.hold(Reason::InvalidAdmissionRecord { host, record_name: &record.name, error });
     }
+    Ok(ValidRecord(()))
+}
+
+pub(super) fn check_name_claim<'a>(
+    builder: &mut DecisionBuilder<'a>,
+    context: &ClientContext<'a>,
+    name: &Name,
+) -> RuleResult<OnlyName> {
+    let host = context.host;
+    let valid_record = check_record(builder, host);
     let reader = &builder.reader;
+    let names = list_requested_names(reader, context);
+    // Naming a CSR replaces the claim, but never the name of an existing Node.
+    let overriding_authorization = if context.has_node() { None } else { context.get_named_authorization() };
+    let claimants = if overriding_authorization.is_some() {
+        Vec::from_iter(to_claimant(find_newest_named_csr(reader, context, &names), ClaimSource::NamedCsr))
+    } else if context.host_nodes.nodes.iter().any(|node| node.name == *name) {
+        Vec::new()
+    } else {
+        list_claimants(reader, context, &names)
+    };
+    if let Some(claimant) = claimants.into_iter().find(|claimant| claimant.node != name) {
+        let has_node = context.has_node();
+        return builder.hold(Reason::HostAlreadyClaimed { host, claimant: Unhashed(claimant), has_node });
+    }
+    if let Some(authorization) = overriding_authorization {
+        builder.recovery_source = Some(authorization.source);
+    }
+    builder.add_passed_check(PassedCheck::NotClaimed(host));
+    Ok(OnlyName(valid_record?))
+}
+
+/// The names that match the host, and have a valid CSR or a claim.
+fn list_requested_names(reader: &TrackingReader, context: &ClientContext) -> Vec<Name> {
     let has_csr_or_claim = |name: &Name| {
         reader.find_newest_csr(name, CsrCategory::ValidClient, Timestamp::MIN..=Timestamp::MAX).is_some()
             || requestor::find_newest_valid_csr(reader, context, name, Timestamp::MIN..=Timestamp::MAX).is_some()
             || reader.is_claimed(name)
     };
-    let names = reader.list_matching_names(host, &context.ptr_names, has_csr_or_claim);
-    let overriding_authorization =
-        context.authorization.filter(|authorization| authorization.names_csr && context.nodes.is_empty());
-    let mut claimants = Vec::new();
-    if overriding_authorization.is_some() {
-        claimants.extend(to_claimant(recovery::find_newest_named_csr(reader, context, &names), ClaimSource::NamedCsr));
-    } else if !context.nodes.iter().any(|node| node.name == *name) {
-        // The name of the host's Node outranks every claim. Any other name must agree with both kinds of claim, so
-        // that a record cannot admit a CSR that an approved CSR excludes.
-        claimants.extend(find_recorded_claim(reader, context, &names));
-        claimants.extend(to_claimant(
-            reader.find_latest_approved_csr(&names, context.window.get_start_time()),
-            ClaimSource::ApprovedCsr,
-        ));
-        if claimants.is_empty() {
-            claimants.extend(to_claimant(find_newest_valid_csr(reader, context, &names), ClaimSource::NewestValidCsr));
-        }
+    reader.list_matching_names(context.host, &context.host_nodes.ptr_names, has_csr_or_claim)
+}
+
+/// A name must agree with both kinds of claim, so that a record cannot admit a CSR that an approved
+/// CSR excludes. With neither, the newest valid CSR has the host.
+fn list_claimants<'a>(reader: &TrackingReader<'a>, context: &ClientContext, names: &[Name]) -> Vec<Claimant<'a>> {
+    let approved = reader.find_latest_approved_csr(names, context.window.get_start_time());
+    let mut claimants = Vec::from_iter(find_recorded_claim(reader, context, names));
+    claimants.extend(to_claimant(approved, ClaimSource::ApprovedCsr));
+    if claimants.is_empty() {
+        claimants.extend(to_claimant(find_newest_valid_csr(reader, context, names), ClaimSource::NewestValidCsr));
     }
-    if let Some(claimant) = claimants.into_iter().find(|claimant| claimant.node != name) {
-        return builder.add_reason(Reason::HostAlreadyClaimed {
-            host,
-            claimant: Unhashed(claimant),
-            has_node: !context.nodes.is_empty(),
-        });
-    }
-    builder.recovery_source =
-        builder.recovery_source.or(overriding_authorization.map(|authorization| authorization.source));
-    builder.add_passed_check(PassedCheck::NotClaimed(host));
+    claimants
+}
+
+/// The newest valid CSR that the operator named, among those for one of `names`.
+fn find_newest_named_csr<'a>(reader: &TrackingReader<'a>, context: &ClientContext, names: &[Name]) -> Option<&'a Csr> {
+    let is_eligible = |node: &Name| names.contains(node) && reader.find_hosts_by_name(node).len() <= 1;
+    let csr_names = reader.get_recovery().into_iter().flat_map(|recovery| &recovery.csr_names);
+    csr_names
+        .filter_map(|name| reader.get_csr(name))
+        .filter(|csr| csr.is_valid_for_requestor() && csr.node.as_ref().is_some_and(is_eligible))
+        .filter(|csr| requestor::accepts_named_csr(reader, context, csr))
+        .max_by_key(|csr| (csr.spec.created_at, &csr.node))
 }
 
 fn to_claimant(csr: Option<&Csr>, source: ClaimSource) -> Option<Claimant<'_>> {
@@ -64,8 +102,7 @@ fn find_recorded_claim<'a>(
     names: &[Name],
 ) -> Option<Claimant<'a>> {
     let is_current = |claim: &&Claim| claim.csr_created >= context.window.get_start_time();
-    let own =
-        reader.get_admission_record(context.host).and_then(|record| record.claim.as_ref().ok()).filter(is_current);
+    let own = reader.get_admission_record(context.host).and_then(AdmissionRecord::get_claim).filter(is_current);
     let others = names.iter().flat_map(|name| reader.find_recorded_claims(name)).filter(is_current);
     let claim = own.or_else(|| others.max_by_key(|claim| (claim.csr_created, &claim.node)))?;
     Some(Claimant { node: &claim.node, csr_name: &claim.csr, source: ClaimSource::AdmissionRecord })
@@ -76,7 +113,7 @@ fn find_recorded_claim<'a>(
 fn find_newest_valid_csr<'a>(reader: &TrackingReader<'a>, context: &ClientContext, names: &[Name]) -> Option<&'a Csr> {
     let find_eligible_csr = |name: &Name| {
         let host_count = reader.find_hosts_by_name(name).len();
-        if host_count > 1 || host_match::check_forbidden_name(reader, name, None).is_some() {
+        if host_count > 1 || !forbidden_name::is_allowed_name(reader, name) {
             return None;
         }
         let allowed_times = (!context.has_joined()).then(|| join_window::get_allowed_times(reader, context, name));

@@ -5,9 +5,9 @@ use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{ClientContext, RecoveryAuthorization};
+use super::context::{ClientContext, NodeRef};
 use crate::{
-    decision::{DecisionBuilder, PassedCheck, Reason},
+    decision::{DecisionBuilder, PassedCheck, Reason, RecoveryAuthorization, RuleResult},
     inventory::Requestor,
     model::{
         csr::{Csr, CsrType},
@@ -16,6 +16,8 @@ use crate::{
     store::TrackingReader,
 };
 
+pub(super) struct AcceptedRequestor(());
+
 /// A recovery authorization that accepts a bootstrap identity instead of the host's requestor.
 struct Waiver {
     authorization: RecoveryAuthorization,
@@ -23,7 +25,7 @@ struct Waiver {
     times: RangeInclusive<Timestamp>,
 }
 
-pub(super) fn is_from_own_requestor(context: &ClientContext, csr: &Csr) -> bool {
+fn is_from_own_requestor(context: &ClientContext, csr: &Csr) -> bool {
     context.requestor.is_some_and(|requestor| requestor.username == Ok(&csr.spec.username))
 }
 
@@ -37,8 +39,8 @@ fn find_waiver(reader: &TrackingReader, context: &ClientContext, name: &Name) ->
         requestor.username.is_ok() || !reader.get_policy().require_host_credential
     };
     // A `nodeRef` to another host's Node shows nothing: that node can set it.
-    let had_node = context.node_ref.is_some_and(|(node_name, _)| reader.get_node(node_name).is_none());
-    if !requestor.is_declared() && context.nodes.is_empty() && !had_node {
+    let has_joined = context.has_node() || matches!(context.node_ref, Some(NodeRef::Deleted(_)));
+    if !requestor.is_declared() && !has_joined {
         // Until then the join token still works.
         start = start.max(context.window.get_end_time().checked_add(SignedDuration::from_nanos(1)).ok()?);
     }
@@ -53,11 +55,13 @@ fn find_waiver_for_csr(reader: &TrackingReader, context: &ClientContext, csr: &C
 
 /// Whether the named CSR `csr` passes this rule and comes from a known requestor.
 pub(super) fn accepts_named_csr(reader: &TrackingReader, context: &ClientContext, csr: &Csr) -> bool {
-    is_from_own_requestor(context, csr)
-        || csr.csr_type == CsrType::Client
-            && !reader.is_host_requestor(&csr.spec.username)
-            && (context.host.accepts_shared_credential(reader.get_policy())
-                || find_waiver_for_csr(reader, context, csr).is_some())
+    if is_from_own_requestor(context, csr) {
+        return true;
+    }
+    let is_shared_identity = csr.csr_type == CsrType::Client && !reader.is_host_requestor(&csr.spec.username);
+    let is_accepted = context.host.accepts_shared_credential(reader.get_policy())
+        || find_waiver_for_csr(reader, context, csr).is_some();
+    is_shared_identity && is_accepted
 }
 
 /// The newest CSR for `name` within `times` that is valid for the host without a waiver.
@@ -80,30 +84,38 @@ pub(super) fn find_newest_waived_csr<'a>(
     context: &ClientContext,
     name: &Name,
 ) -> Option<(Timestamp, &'a Csr)> {
-    context.requestor.filter(|requestor| !requestor.is_declared())?;
+    if context.requestor?.is_declared() {
+        return None;
+    }
     reader.find_newest_shared_csr(name, find_waiver(reader, context, name)?.times)
 }
 
-pub(super) fn check_requestor<'a>(builder: &mut DecisionBuilder<'a>, context: &ClientContext<'a>) {
-    let (csr, host) = (builder.csr, context.host);
-    if let Some(requestor) = context.requestor.filter(|_| is_from_own_requestor(context, csr)) {
-        return builder.add_passed_check(PassedCheck::HostRequestor(requestor));
+pub(super) fn check_requestor<'a>(
+    builder: &mut DecisionBuilder<'a>,
+    context: &ClientContext<'a>,
+) -> RuleResult<AcceptedRequestor> {
+    let (reader, csr, host) = (&builder.reader, builder.csr, context.host);
+    if let Some(requestor) = context.requestor
+        && is_from_own_requestor(context, csr)
+    {
+        builder.add_passed_check(PassedCheck::HostRequestor(requestor));
+        return Ok(AcceptedRequestor(()));
     }
-    let owner = builder.reader.list_requestor_hosts(&csr.spec.username).next();
-    let waiver = find_waiver_for_csr(&builder.reader, context, csr).filter(|_| owner.is_none());
-    match (context.requestor, waiver) {
-        (Some(_), Some(Waiver { authorization, .. })) => {
-            builder.recovery_source = Some(authorization.source);
-            builder.add_passed_check(PassedCheck::RequestorWaived(authorization.source));
-        }
-        (Some(expected @ Requestor { username: Err(_), .. }), None) => {
-            builder.add_reason(Reason::HostRequestorUnknown { host, expected });
-        }
-        (Some(expected), None) => builder.add_reason(Reason::WrongRequestor { host, expected }),
-        (None, _) if builder.reader.get_policy().require_host_credential => {
-            builder.add_reason(Reason::HostCredentialRequired(host));
-        }
-        (None, _) => {}
+    let owner = reader.list_requestor_hosts(&csr.spec.username).next();
+    if owner.is_none()
+        && let Some(Waiver { authorization, .. }) = find_waiver_for_csr(reader, context, csr)
+    {
+        builder.recovery_source = Some(authorization.source);
+        builder.add_passed_check(PassedCheck::RequestorWaived(authorization.source));
+        return Ok(AcceptedRequestor(()));
     }
-    builder.add_reasons(owner.filter(|owner| !owner.is_same(host)).map(Reason::RequestorOfAnotherHost));
+    let host_reason = match context.requestor {
+        Some(expected @ Requestor { username: Err(_), .. }) => Some(Reason::HostRequestorUnknown { host, expected }),
+        Some(expected) => Some(Reason::WrongRequestor { host, expected }),
+        None if reader.get_policy().require_host_credential => Some(Reason::HostCredentialRequired(host)),
+        None => None,
+    };
+    let owner_reason = owner.filter(|owner| !owner.is_same(host)).map(Reason::RequestorOfAnotherHost);
+    builder.hold_if_any(host_reason.into_iter().chain(owner_reason))?;
+    Ok(AcceptedRequestor(()))
 }
