@@ -32,6 +32,14 @@ groups:
         annotations:
           summary: metal-csr-approver cannot write approvals, admission records, Events or its Lease.
           description: Its log has the API server's response under "API call failed".
+      - alert: KubeletCSRApprovalFailing
+        expr: max by (namespace) (metal_csr_approver_failing_approvals) > 0
+        for: 5m
+        labels:
+          severity: critical
+        annotations:
+          summary: A request passes every rule, and its approval cannot be written.
+          description: The log and the CSR's ApprovalFailed Event have the API server's cause.
       - alert: KubeletCSRApproverPolicyInvalid
         expr: min by (namespace) (metal_csr_approver_policy_valid) == 0
         for: 5m

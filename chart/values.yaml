@@ -1,5 +1,4 @@
-# No image is published. scripts/image builds one under this name; push it to your registry and set it here,
-# preferably by digest.
+# scripts/release replaces this with the published image. For your own registry, set it, preferably by digest.
 image: localhost/metal-csr-approver:0.2.0
 imagePullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -7,7 +6,8 @@ imagePullSecrets: []
 # The leader approves; the other replicas keep their watches synced.
 replicas: 2
 
-# The policy file's contents, as a map or as text (--set-file policy=policy.yaml). A change rolls the pods.
+# The policy file's contents, as a map or as text (--set-file policy=policy.yaml). A change rolls the pods. Empty
+# text is an error.
 policy: {}
 
 # Instead of `policy`: a ConfigMap in the release's namespace that you manage. The controller reloads it when it changes.
@@ -17,8 +17,8 @@ existingPolicy:
   # That policy's renewal.caConfigMap (NAMESPACE/NAME), if set, so that the chart grants read access to it.
   caConfigMap: ""
 
-# The namespaces of hosts and machines. Each gets a read-only Role, so it must exist. Empty if only the policy lists
-# hosts.
+# The namespaces of hosts and machines. Each gets a read-only Role, so it must exist. Empty if the cluster has no
+# inventory.
 inventoryNamespaces: [openshift-machine-api]
 
 # Keep only hosts tied to this cluster. Required with Agents, with `hosted`, and with several Cluster API clusters.

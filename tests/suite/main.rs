@@ -7,3 +7,4 @@ mod fixtures;
 mod harness;
 mod integration;
 mod simulation;
+mod upgrade;

@@ -64,7 +64,9 @@ fn the_readme_shows_what_its_first_command_prints() {
 #[test]
 fn every_link_target_exists() {
     let pages = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    for page in pages.chain([Path::new(ROOT).join("README.md")]) {
+    let top_level_pages =
+        ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"].map(|name| Path::new(ROOT).join(name));
+    for page in pages.chain(top_level_pages) {
         for link in find_captures(r"\]\(([^)]+)\)", &read_file(&page)) {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
             let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };

@@ -90,7 +90,7 @@ impl Machine {
             "apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
             "rotateCertificates": true, "serverTLSBootstrap": true, "nodeLeaseDurationSeconds": 8,
             "nodeStatusUpdateFrequency": "2s", "nodeStatusReportFrequency": "5m",
-            "containerRuntimeEndpoint": format!("unix://{root}/containerd.sock"), "volumePluginDir": directory.join("plugins"),
+            "volumePluginDir": directory.join("plugins"),
             "failSwapOn": false, "failCgroupV1": false, "cgroupsPerQOS": false, "enforceNodeAllocatable": [],
             "makeIPTablesUtilChains": false, "resolvConf": "", "imageGCHighThresholdPercent": 100,
             "evictionHard": {"memory.available": "1Mi"},
@@ -99,6 +99,8 @@ impl Machine {
             build_netns_command("kubelet", &cluster.write_file(&format!("{name}/kubelet.json"), config.to_string()));
         kubelet.args([
             format!("--bootstrap-kubeconfig={bootstrap_kubeconfig}"),
+            // Kubernetes 1.25 has no configuration key for this.
+            format!("--container-runtime-endpoint=unix://{root}/containerd.sock"),
             format!("--kubeconfig={root}/pki/kubeconfig"),
             format!("--cert-dir={root}/pki"),
             format!("--root-dir={root}/kubelet"),

@@ -47,6 +47,20 @@ fn write_credentials(directory: &TempDir, address: IpAddr) {
     write("tokens.csv", format!("admin,admin,1,system:masters\nbootstrap,{BOOTSTRAPPER},2,{BOOTSTRAPPER_GROUP}\n"));
 }
 
+/// Replaces each controller name in `flag` with its alias, the only name that Kubernetes 1.25 knows.
+fn use_controller_aliases(flag: &str) -> String {
+    let aliases = [
+        ("certificatesigningrequest-approving", "csrapproving"),
+        ("deployment", "deployment"),
+        ("disruption", "disruption"),
+        ("node-lifecycle", "nodelifecycle"),
+        ("replicaset", "replicaset"),
+        ("root-ca-certificate-publisher", "root-ca-cert-publisher"),
+        ("serviceaccount-token", "serviceaccount-token"),
+    ];
+    aliases.iter().fold(flag.into(), |flag, (name, alias)| flag.replace(&format!("{name}-controller"), alias))
+}
+
 impl TestCluster {
     /// An API server with nothing installed.
     pub fn start_empty(address: IpAddr) -> Self {
@@ -218,7 +232,7 @@ impl TestCluster {
         let mut manager = Command::new("kube-controller-manager");
         manager.current_dir(&self.directory).args([
             &format!("--kubeconfig={}", self.get_admin_kubeconfig()),
-            "--controllers=certificatesigningrequest-signing-controller",
+            "--controllers=csrsigning",
             "--cluster-signing-cert-file=ca.crt",
             "--cluster-signing-key-file=ca.key",
             "--root-ca-file=ca.crt",
@@ -226,7 +240,7 @@ impl TestCluster {
             "--leader-elect=false",
             "--secure-port=0",
         ]);
-        manager.args(flags);
+        manager.args(flags.iter().copied().map(use_controller_aliases));
         Process::start(manager)
     }
 

@@ -5,6 +5,7 @@ mod helm;
 mod hosted;
 mod permissions;
 mod policy_validation;
+mod release;
 mod values;
 
 use std::{collections::BTreeMap, fs, net::Ipv4Addr, path::Path, process::Command};

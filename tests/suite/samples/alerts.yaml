@@ -149,6 +149,25 @@ tests:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 15m
         exp_samples: [{labels: '{alertname="KubeletCSRApproverPolicyInvalid"}', value: 1}]
+  - name: an approval that fails for 20 minutes
+    interval: 1m
+    input_series:
+      - series: metal_csr_approver_synced{pod="a"}
+        values: 1x30
+      - series: metal_csr_approver_leader{pod="a"}
+        values: 1x30
+      - series: metal_csr_approver_failing_approvals{pod="a"}
+        values: 1x20 0x10
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 4m
+        exp_samples: []
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples: [{labels: '{alertname="KubeletCSRApprovalFailing"}', value: 1}]
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples: []
   - name: no replica
     interval: 1m
     input_series:
