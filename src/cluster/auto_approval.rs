@@ -1,5 +1,6 @@
-//! Reads what makes other approvers admit a first client CSR: a ClusterRoleBinding such as kubeadm's or Talos's, and the
-//! configuration of OpenShift's approver. Either read may be forbidden, and either may be missing from a dump.
+//! Reads what makes other approvers admit a client CSR: ClusterRoleBindings such as kubeadm's or
+//! Talos's, and the configuration of OpenShift's approver. Either read may be forbidden, and either
+//! may be missing from a dump.
 
 use analysis::diagnosis::OtherApprovers;
 use k8s_openapi::{
@@ -7,6 +8,7 @@ use k8s_openapi::{
     api::{core::v1::ConfigMap, rbac::v1::ClusterRoleBinding},
 };
 use kube::{ResourceExt, api::ListParams};
+use rules::model::csr::NODES_GROUP;
 use serde_json::Value;
 use writer::kubernetes::{ApiClient, ApiError, READ_TIMEOUT, ResourcePath, error::ignore_status};
 
@@ -22,8 +24,10 @@ pub async fn read_other_approvers(client: &ApiClient) -> Result<OtherApprovers, 
         client.send::<List<ClusterRoleBinding>>(list_call, READ_TIMEOUT),
         client.send_optional::<ConfigMap>(path.get(OtherApprovers::MACHINE_APPROVER_CONFIG))
     );
+    let bindings = ignore_status(bindings, &[403])?.map(|list| list.items);
     Ok(OtherApprovers {
-        bindings: ignore_status(bindings, &[403])?.map(|list| list_auto_approval_bindings(list.items)),
+        has_renewal_binding: bindings.as_ref().map(|bindings| bindings.iter().any(is_renewal_binding)),
+        bindings: bindings.map(list_auto_approval_bindings),
         is_machine_approver_disabled: ignore_status(config_map, &[403])?.map(is_client_approval_disabled),
         cluster_flags: String::new(),
     })
@@ -33,18 +37,20 @@ pub async fn read_other_approvers(client: &ApiClient) -> Result<OtherApprovers, 
 pub fn build_dump_filter() -> WholeObjectFilter {
     WholeObjectFilter {
         namespaces: vec![OtherApprovers::MACHINE_APPROVER_NAMESPACE.into()],
-        cluster_roles: vec![OtherApprovers::ROLE, DEFAULT_ROLE],
+        cluster_roles: vec![OtherApprovers::ROLE, OtherApprovers::RENEWAL_ROLE, DEFAULT_ROLE],
     }
 }
 
 pub fn find_saved_approvers(objects: &[Value]) -> OtherApprovers {
     let bindings = parse_saved_objects::<ClusterRoleBinding>(objects, "ClusterRoleBinding");
     let is_complete = bindings.values().any(|binding| binding.role_ref.name == DEFAULT_ROLE);
+    let has_renewal_binding = bindings.values().any(is_renewal_binding);
     let bindings = list_auto_approval_bindings(bindings.into_values());
     let key = (OtherApprovers::MACHINE_APPROVER_NAMESPACE, OtherApprovers::MACHINE_APPROVER_CONFIG);
     let config_map = parse_saved_objects::<ConfigMap>(objects, "ConfigMap").remove(&key);
     OtherApprovers {
         bindings: (is_complete || !bindings.is_empty()).then_some(bindings),
+        has_renewal_binding: (is_complete || has_renewal_binding).then_some(has_renewal_binding),
         is_machine_approver_disabled: config_map.is_some().then(|| is_client_approval_disabled(config_map)),
         cluster_flags: String::new(),
     }
@@ -54,6 +60,12 @@ pub fn find_saved_approvers(objects: &[Value]) -> OtherApprovers {
 fn is_client_approval_disabled(config_map: Option<ConfigMap>) -> bool {
     let yaml = config_map.and_then(|config_map| config_map.data?.remove("config.yaml")).unwrap_or_default();
     serde_saphyr::from_str::<Value>(&yaml).is_ok_and(|config| config["nodeClientCert"]["disabled"] == true)
+}
+
+fn is_renewal_binding(binding: &ClusterRoleBinding) -> bool {
+    let mut subjects = binding.subjects.iter().flatten();
+    binding.role_ref.name == OtherApprovers::RENEWAL_ROLE
+        && subjects.any(|subject| [NODES_GROUP, "system:authenticated"].contains(&subject.name.as_str()))
 }
 
 /// The name and subjects of each binding to [`OtherApprovers::ROLE`].

@@ -40,6 +40,42 @@ pub struct Rename<'a> {
     pub address: IpAddr,
 }
 
+impl RootCause<'_> {
+    pub(crate) fn format_evidence(&self) -> String {
+        match self {
+            Self::Unreconciled(Unreconciled::PausedCluster(key) | Unreconciled::PausedMachine(key)) => {
+                format!("{key} is paused, so Cluster API records no address and no Node for it.")
+            }
+            Self::Unreconciled(Unreconciled::NoStatus(key)) => {
+                format!("{key} has no status, as after a move or a restore.")
+            }
+            Self::Renamed(Rename { new_name, old_node, address }) => format!(
+                "Node {} is unreachable, and {new_name} has since appeared with its address {address}.",
+                old_node.name
+            ),
+        }
+    }
+
+    pub(crate) fn get_advice(&self) -> &'static str {
+        match self {
+            Self::Unreconciled(Unreconciled::NoStatus(_)) => {
+                "Check that the controllers of Cluster API and of its provider run, and wait for \
+                 them to fill in the status. Declare nothing meanwhile."
+            }
+            Self::Unreconciled(_) => {
+                "If `clusterctl move` paused it, let the move finish, and point \
+                 --inventory-kubeconfig at the new management cluster. Otherwise unpause it: remove \
+                 spec.paused or the annotation cluster.x-k8s.io/paused. Declare nothing meanwhile."
+            }
+            Self::Renamed(_) => {
+                "Check the hostname on the console of the machine with that address. If it changed \
+                 by accident, change it back, restart the kubelet and delete the new Node. To keep \
+                 the new name, delete the unreachable Node and run `diagnose` again."
+            }
+        }
+    }
+}
+
 /// The planner proposes no fix for a hold that has a root cause.
 pub fn find_root_cause<'a>(decision: &Decision<'a>) -> Option<RootCause<'a>> {
     let (store, csr) = (decision.store, decision.csr);

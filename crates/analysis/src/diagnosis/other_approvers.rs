@@ -19,12 +19,16 @@ pub struct OtherApprovers {
     pub bindings: Option<Vec<(String, Vec<String>)>>,
     /// Whether OpenShift's approver has `nodeClientCert.disabled`. `None` if its configuration was not read.
     pub is_machine_approver_disabled: Option<bool>,
+    /// Whether every node is bound to [`Self::RENEWAL_ROLE`]. `None` if bindings were not read.
+    pub has_renewal_binding: Option<bool>,
     /// The flags that make kubectl reach the cluster. Empty, or starts with a space.
     pub cluster_flags: String,
 }
 
 impl OtherApprovers {
     pub const ROLE: &str = AUTO_APPROVAL_ROLE;
+    /// Whoever is bound to it has the renewals of its own name approved.
+    pub const RENEWAL_ROLE: &str = "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient";
     pub const MACHINE_APPROVER_NAMESPACE: &str = "openshift-cluster-machine-approver";
     pub const MACHINE_APPROVER_CONFIG: &str = "machine-approver-config";
 }

@@ -3,14 +3,14 @@
 use rules::{
     decision::{Verdict, decide_csr},
     model::{admission_record::RECORD_NAMESPACE, csr::Csr},
-    store::Store,
     text,
 };
 
-use crate::{
-    diagnosis::{Cause, DiagnosisInputs, plan::format_subject},
-    remedy_text::get_cli_name,
-};
+use super::{Context, cause_list::build_cause};
+use crate::diagnosis::Cause;
+
+/// The API server limits only the newer kind of Event to this.
+const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// The evidence of failed writes. It is empty if it may not be read, and for a dump.
 #[derive(Default)]
@@ -24,39 +24,39 @@ impl ApprovalFailures {
     pub const EVENT_REASON: &str = "ApprovalFailed";
 }
 
-pub(super) fn describe_failures(store: &Store, inputs: &DiagnosisInputs) -> Option<Cause> {
-    let failures = &inputs.approval_failures;
-    let program = format!("{}{}", get_cli_name(store), inputs.other_approvers.cluster_flags);
-    let get_passing_host = |csr: &Csr| {
-        let decision = decide_csr(store, csr);
-        (decision.get_verdict() == Verdict::Approve).then(|| format_subject(&decision))
-    };
-    let mut cause = Cause {
-        code: ApprovalFailures::EVENT_REASON.into(),
-        title: "CSRs pass every check, and their approval fails".into(),
-        ..Cause::default()
-    };
-    for (csr_name, message) in &failures.events {
-        let Some(host) = store.get_csrs().get(csr_name).and_then(get_passing_host) else { continue };
-        if cause.hosts.is_empty() {
-            cause.evidence = format!("The Event on {csr_name} says: {}", text::truncate_text(message, 1024));
-        }
-        cause.hosts.push(host);
-    }
+pub(super) fn describe_failures(context: &Context) -> Option<Cause> {
+    let (store, failures) = (context.store, &context.inputs.approval_failures);
+    let passes = |csr: &&Csr| decide_csr(store, csr).get_verdict() == Verdict::Approve;
+    let mut events = failures
+        .events
+        .iter()
+        .filter_map(|(csr_name, message)| Some((store.get_csrs().get(csr_name).filter(passes)?, message)))
+        .peekable();
+    let (code, title) = (ApprovalFailures::EVENT_REASON, "CSRs pass every check, and their approval fails");
+    let mut blocked_csrs: Vec<&Csr> = Vec::new();
     if failures.is_records_namespace_terminating {
-        let client_csrs = store.get_csrs().iter().filter(|csr| csr.is_first_client());
-        cause.hosts.extend(client_csrs.filter_map(get_passing_host));
-        cause.evidence = format!("Namespace {RECORD_NAMESPACE} is terminating, so no admission record can be created.");
-        cause.fix = "Resolve what blocks its deletion, then create it again with its Role and \
-                     RoleBinding. Its status.conditions have the cause:"
-            .into();
-        cause.commands = vec![format!("{program} get namespace {RECORD_NAMESPACE} -o yaml")];
-    } else {
-        cause.fix = "Correct what the API server names, such as a permission, a ResourceQuota or a \
-                     webhook. The controller keeps retrying. To list every failure:"
-            .into();
-        let selector = format!("--field-selector reason={}", ApprovalFailures::EVENT_REASON);
-        cause.commands = vec![format!("{program} get events -n default {selector}")];
+        blocked_csrs.extend(store.get_csrs().iter().filter(|csr| csr.is_first_client()).filter(passes));
     }
-    (!cause.hosts.is_empty()).then_some(cause)
+    let (evidence, fix, arguments) = if blocked_csrs.is_empty() {
+        let (csr, message) = events.peek()?;
+        (
+            format!("The controller reports on {}: {}", csr.name, text::truncate_text(message, MAX_MESSAGE_BYTES)),
+            "Correct what the API server names, such as a permission, a ResourceQuota or a webhook. \
+             The controller keeps retrying. To list every failure:",
+            format!("get events -n default --field-selector reason={code}"),
+        )
+    } else {
+        (
+            format!("Namespace {RECORD_NAMESPACE} is terminating, so no admission record can be created."),
+            "Resolve what blocks its deletion, then create it again with its Role and RoleBinding. \
+             Its status.conditions have the cause:",
+            format!("get namespace {RECORD_NAMESPACE} -o yaml"),
+        )
+    };
+    let names = blocked_csrs.into_iter().chain(events.map(|(csr, _)| csr)).filter_map(|csr| csr.node.as_ref());
+    Some(Cause {
+        hosts: names.map(|name| context.format_subject(name)).collect(),
+        commands: vec![context.format_command(&arguments)],
+        ..build_cause(code, title, evidence, fix)
+    })
 }
