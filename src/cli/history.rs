@@ -1,112 +1,89 @@
-//! `history`. It only reads, and prints each admission record as it arrives.
+//! `history`. It only reads.
 
-use std::collections::BTreeSet;
+mod records;
+mod selection;
+mod time_bound;
+
+use std::collections::HashSet;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::ConfigMap;
-use kube::ResourceExt;
 use rules::{
     model::{admission_record::RECORD_NAMESPACE, resource::Kind},
-    policy::value::Period,
     text,
 };
-use serde_json::Value;
-use writer::kubernetes::Clusters;
 
+use self::{
+    records::{Records, parse_saved_records},
+    selection::select_record_names,
+    time_bound::{TimeBound, resolve_period},
+};
 use super::{
     Exit,
     options::Options,
     output,
-    snapshot::{Snapshot, select_host},
+    snapshot::Snapshot,
     source::{Source, warn_about_missing_records},
 };
 use crate::{
-    cluster::saved_objects::select_saved_objects,
     dump::WholeObjectFilter,
-    report::history::{HistoryRenderer, HostHistory},
+    report::{
+        Format,
+        history::{HistoryRenderer, HostHistory},
+    },
 };
 
-#[derive(clap::Args)]
-#[command(after_help = "Examples:
+const EXAMPLES: &str = "\
+Examples:
   metal-csr-approver history --since 7d
-  metal-csr-approver history worker-0 -o json
-  metal-csr-approver history --from admission-records.yaml")]
+  metal-csr-approver history --since 2027-01-01 --until 2027-01-31
+  metal-csr-approver history worker-0 -o wide
+  metal-csr-approver history --from admission-records.yaml";
+
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES, mut_arg("output", output::accept_format(Format::Wide)))]
 pub(super) struct Args {
     /// Only these hosts, by host or Node name, even if they have left the inventory [default: all]
     #[arg(value_name = "HOST")]
     hosts: Vec<String>,
-    /// Only admissions in this period before now, or before the latest time in a dump, such as 12h or 7d
-    #[arg(long, value_name = "DURATION")]
-    since: Option<Period>,
+    /// Only entries from this time on: a date or time (UTC unless it has a zone), or a duration such
+    /// as 12h or 7d before now, or before the latest time in a dump
+    #[arg(long, value_name = "TIME")]
+    since: Option<TimeBound>,
+    /// Only entries up to this time, in the same forms; a date includes that day
+    #[arg(long, value_name = "TIME")]
+    until: Option<TimeBound>,
     #[command(flatten)]
     source: Source,
 }
 
-enum Records {
-    /// Listed for each pass, so that none is kept.
-    Live(Clusters),
-    Saved(Vec<HostHistory>),
+struct Selection {
+    records: Records,
+    /// `None` selects every record.
+    record_names: Option<HashSet<String>>,
+    /// The time that a duration counts back from.
+    now: Timestamp,
 }
 
-impl Records {
-    async fn visit_records(&self, mut on_record: impl FnMut(HostHistory)) -> anyhow::Result<()> {
-        match self {
-            Self::Live(clusters) => {
-                let collection = clusters.get_collection(Kind::AdmissionRecord);
-                let on_item = async |config_map: ConfigMap| {
-                    HostHistory::parse(&config_map.name_any(), &config_map.data.unwrap_or_default())
-                        .map(&mut on_record);
-                };
-                collection.list_pages(|params| collection.get_default_path().list(params), on_item).await?;
-            }
-            Self::Saved(records) => records.iter().cloned().for_each(on_record),
-        }
-        Ok(())
-    }
-
-    /// Replaces each selector that matches no record, such as a Machine's name, with the ID of its host in the inventory.
-    async fn resolve_selectors(
-        &self,
+impl Selection {
+    async fn new(
+        records: Records,
         selectors: &[String],
+        now: Timestamp,
         load_snapshot: impl AsyncFnOnce() -> anyhow::Result<Snapshot>,
-    ) -> anyhow::Result<Vec<String>> {
-        let mut unmatched: BTreeSet<&String> = selectors.iter().collect();
-        if !unmatched.is_empty() {
-            self.visit_records(|history| unmatched.retain(|selector| !history.matches_selector(selector))).await?;
-        }
-        let mut resolved: Vec<String> =
-            selectors.iter().filter(|selector| !unmatched.contains(selector)).cloned().collect();
-        if !unmatched.is_empty() {
-            let store = load_snapshot().await?.store;
-            for selector in unmatched {
-                let host = select_host(&store, selector)
-                    .map_err(|error| anyhow::anyhow!("no admission record matches, and {error}"))?;
-                resolved.push(host.format_id());
-            }
-        }
-        Ok(resolved)
+    ) -> anyhow::Result<Self> {
+        let record_names = match selectors {
+            [] => None,
+            _ => Some(select_record_names(&records, selectors, load_snapshot).await?),
+        };
+        Ok(Self { records, record_names, now })
     }
 }
 
-/// An edited file may have values that are not strings. They are read as JSON, so that no record is skipped.
-fn parse_saved_records(objects: &[Value]) -> Vec<HostHistory> {
-    let parse_record = |((namespace, name), object): ((&str, &str), &Value)| {
-        let format_value = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        let data = object["data"].as_object().into_iter().flatten();
-        let data = data.map(|(key, value)| (key.clone(), format_value(value))).collect();
-        HostHistory::parse(name, &data).filter(|_| namespace == RECORD_NAMESPACE)
-    };
-    select_saved_objects(objects, "ConfigMap").into_iter().filter_map(parse_record).collect()
-}
-
-/// Returns the records, the resolved selectors, and the time that `--since` counts back from.
-async fn select_records(options: &Options, args: &Args) -> anyhow::Result<(Records, Vec<String>, Timestamp)> {
+async fn select_records(options: &Options, args: &Args) -> anyhow::Result<Selection> {
     if !args.source.is_dump() {
         let clusters = options.connect()?;
-        let records = Records::Live(clusters.clone());
         let load_snapshot = async || Snapshot::load_live(options, options.build_settings()?, &clusters).await;
-        let selectors = records.resolve_selectors(&args.hosts, load_snapshot).await?;
-        return Ok((records, selectors, Timestamp::now()));
+        return Selection::new(Records::Live(clusters.clone()), &args.hosts, Timestamp::now(), load_snapshot).await;
     }
     let filter = WholeObjectFilter { namespaces: vec![RECORD_NAMESPACE.into()], ..WholeObjectFilter::default() };
     let settings = options.build_settings()?;
@@ -116,37 +93,29 @@ async fn select_records(options: &Options, args: &Args) -> anyhow::Result<(Recor
     }
     let saved = parse_saved_records(&dump.objects.whole_objects);
     let now = saved.iter().filter_map(HostHistory::get_latest_time).chain(dump.objects.latest_time).max();
-    let records = Records::Saved(saved);
-    let selectors =
-        records.resolve_selectors(&args.hosts, async || Snapshot::from_dump(options, settings, dump)).await?;
-    Ok((records, selectors, now.unwrap_or_default()))
+    let load_snapshot = async || Snapshot::from_dump(options, settings, dump);
+    Selection::new(Records::Saved(saved), &args.hosts, now.unwrap_or_default(), load_snapshot).await
 }
 
 pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    let (records, selectors, now) = select_records(options, args).await?;
-    let start = args.since.as_ref().and_then(|period| now.checked_sub(period.0).ok());
+    let Selection { records, record_names, now } = select_records(options, args).await?;
+    let period = resolve_period(args.since, args.until, now)?;
     let mut renderer = HistoryRenderer::new(args.source.output, output::get_terminal_width());
     let mut print_result = Ok(());
-    records
-        .visit_records(|mut history| {
-            let is_selected =
-                selectors.is_empty() || selectors.iter().any(|selector| history.matches_selector(selector));
-            if is_selected && print_result.is_ok() {
-                history.retain_since(start.unwrap_or(Timestamp::MIN));
-                print_result = renderer
-                    .render_host(&history)
-                    .map_err(anyhow::Error::msg)
-                    .and_then(|text| output::print_text(&text));
-            }
-        })
-        .await?;
+    let on_record = |mut history: HostHistory| {
+        let is_selected = record_names.as_ref().is_none_or(|names| names.contains(&history.record));
+        if is_selected && print_result.is_ok() {
+            history.retain_period(&period);
+            let text = renderer.render_host(history).map_err(anyhow::Error::msg);
+            print_result = text.and_then(|text| output::print_text(&text));
+        }
+    };
+    records.visit_records(on_record).await?;
     print_result?;
+    let invalid_count = renderer.invalid_count;
     output::print_text(&renderer.render_end())?;
-    if renderer.invalid_count > 0 {
-        output::print_diagnostic(
-            "warning",
-            &format!("found {}", text::format_count(renderer.invalid_count, "invalid record")),
-        );
+    if invalid_count > 0 {
+        output::print_diagnostic("warning", &format!("found {}", text::format_count(invalid_count, "invalid record")));
     }
     Ok(Exit::Success)
 }

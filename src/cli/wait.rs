@@ -115,6 +115,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     };
     // Also after an error, so that the approvals in flight are reported.
     controller.stop(&mut console).await;
+    console.print_hold_counts();
     console.clear_status_line();
     let end = result?;
     let error = controller.get_sync_error().or(monitor.inputs_error.map(|error| error.to_string()));

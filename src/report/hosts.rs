@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use analysis::{
-    host_status::{ClusterStatus, Stage, Subject},
-    name_order::{group_by_key, sort_names, strip_namespace},
+    host_status::{ClusterStatus, HostProgress, Stage, Subject},
+    name_order::{find_common_namespace, group_by_key, sort_names, strip_namespace},
     selection::SubjectSet,
     warnings::HostWarnings,
 };
@@ -67,20 +67,51 @@ pub struct HostsReport {
     requires_host_credential: bool,
 }
 
-fn format_state(host: &Host, open: bool) -> String {
-    match host.list_records().find(|record| !record.state.is_empty()) {
-        _ if host.is_policy_only() => if open { "listed, open" } else { "listed" }.into(),
-        Some(record) => text::escape_text(&record.state),
-        None => String::new(),
-    }
-}
-
 fn list_state_labels(host: &Host) -> Vec<&'static str> {
     let conditions = [(RecordCondition::Paused, "paused"), (RecordCondition::UnderRemediation, "under remediation")];
     conditions.iter().filter(|(condition, _)| host.has_condition(condition)).map(|(_, label)| *label).collect()
 }
 
 impl HostEntry {
+    fn new<'a>(cluster_status: &ClusterStatus<'a>, progress: &HostProgress<'a>, warnings: &HostWarnings<'a>) -> Self {
+        let (host, reader) = (progress.host, TrackingReader::new(cluster_status.store));
+        let window = reader.get_join_window(host);
+        let has_node = progress.node.or(progress.probable_node).is_some();
+        let may_join = host.is_live() && !host.has_condition(&RecordCondition::UnderRemediation);
+        let open = may_join && !has_node && cluster_status.now <= window.get_end_time();
+        let addresses = dedup_evidence(host.list_addresses())
+            .filter(|evidence| reader.get_address_reservation(*evidence.value).is_none());
+        let name_evidence = progress.node.and_then(|node| reader.get_name_evidence(&node.name, host));
+        Self {
+            host: host.to_string(),
+            state: match host.list_records().find(|record| !record.state.is_empty()) {
+                Some(record) => text::escape_text(&record.state),
+                None if host.is_node() => "registered".into(),
+                None if host.is_policy_only() && open => "listed, open".into(),
+                None if host.is_policy_only() => "listed".into(),
+                None => String::new(),
+            },
+            conditions: list_state_labels(host),
+            live: host.is_live(),
+            open,
+            window_closes: window.end.map(|end| end.time),
+            names: dedup_evidence(host.list_all_names()).map(|name| name.value.to_string()).collect(),
+            addresses: addresses.map(|address| address.value.to_string()).collect(),
+            node: progress.node.map(|node| node.name.to_string()),
+            requestor: host.get_requestor().map(|requestor| text::escape_text(requestor.username.unwrap_or("unknown"))),
+            progress: progress.stage,
+            detail: progress.detail.clone(),
+            // The other warnings are about inventory, which a registered Node lacks.
+            warnings: if host.is_node() {
+                progress.held_client_csr.iter().cloned().collect()
+            } else {
+                warnings.list_warnings(progress)
+            },
+            cause_hash: progress.cause_hash,
+            matched_name: name_evidence.map(|evidence| evidence.value.to_string()),
+        }
+    }
+
     /// The name that its Node matches comes first, because a long cell is truncated. Otherwise
     /// `host_cell` is omitted beside other names: the HOST column has it.
     fn format_names(&self, host_cell: &str) -> String {
@@ -94,38 +125,11 @@ impl HostEntry {
 impl HostsReport {
     pub fn new(cluster_status: &ClusterStatus) -> Self {
         let (warnings, store) = (HostWarnings::new(cluster_status.store), cluster_status.store);
-        let hosts = cluster_status.hosts.iter().map(|progress| {
-            let (host, reader) = (progress.host, TrackingReader::new(store));
-            let window = reader.get_join_window(host);
-            let open = host.is_live()
-                && progress.node.or(progress.probable_node).is_none()
-                && !host.has_condition(&RecordCondition::UnderRemediation)
-                && cluster_status.now <= window.get_end_time();
-            let addresses = dedup_evidence(host.list_addresses())
-                .filter(|evidence| reader.get_address_reservation(*evidence.value).is_none());
-            HostEntry {
-                host: host.to_string(),
-                state: format_state(host, open),
-                conditions: list_state_labels(host),
-                live: host.is_live(),
-                open,
-                window_closes: window.end.map(|end| end.time),
-                names: dedup_evidence(host.list_all_names()).map(|name| name.value.to_string()).collect(),
-                addresses: addresses.map(|address| address.value.to_string()).collect(),
-                node: progress.node.map(|node| node.name.to_string()),
-                requestor: host
-                    .get_requestor()
-                    .map(|requestor| text::escape_text(requestor.username.unwrap_or("unknown"))),
-                progress: progress.stage,
-                detail: progress.detail.clone(),
-                warnings: warnings.list_warnings(progress),
-                cause_hash: progress.cause_hash,
-                matched_name: progress
-                    .node
-                    .and_then(|node| reader.get_name_evidence(&node.name, host))
-                    .map(|evidence| evidence.value.to_string()),
-            }
-        });
+        let (registered_nodes, other_nodes): (Vec<_>, Vec<_>) =
+            cluster_status.list_node_progress().into_iter().partition(|progress| progress.is_registered_node(store));
+        let hosts = cluster_status.hosts.iter().chain(&registered_nodes);
+        let hosts = hosts.map(|progress| HostEntry::new(cluster_status, progress, &warnings));
+        let other_nodes = other_nodes.iter().filter_map(|progress| progress.node);
         let unmatched_holds = cluster_status
             .unmatched_holds
             .iter()
@@ -133,7 +137,7 @@ impl HostsReport {
         Self {
             hosts: hosts.collect(),
             trusted_domains: store.get_trusted_domains().iter().map(ToString::to_string).collect(),
-            nodes_without_host: sort_names(cluster_status.unmatched_nodes.iter().map(|node| node.name.to_string())),
+            nodes_without_host: sort_names(other_nodes.map(|node| node.name.to_string())),
             held_requests_without_host: unmatched_holds.collect(),
             hosts_of_other_clusters: cluster_status.foreign_host_count,
             is_selection: false,
@@ -146,9 +150,7 @@ impl HostsReport {
     pub fn from_selection(mut cluster_status: ClusterStatus, selection: &[Subject]) -> Self {
         let selection: SubjectSet = selection.iter().collect();
         let is_selected = |name: &Name| selection.contains_node(name);
-        cluster_status.hosts.retain(|progress| {
-            selection.contains_host(progress.host) || progress.node.is_some_and(|node| is_selected(&node.name))
-        });
+        cluster_status.hosts.retain(|progress| selection.contains_progress(progress));
         cluster_status.unmatched_nodes.retain(|node| is_selected(&node.name));
         cluster_status.unmatched_holds.retain(|csr| csr.node.as_ref().is_some_and(is_selected));
         Self { is_selection: true, ..Self::new(&cluster_status) }
@@ -185,14 +187,11 @@ impl HostsReport {
     }
 
     fn write_table(&self, writer: &mut TextWriter) {
-        let namespace = |entry: &HostEntry| entry.host.rfind('/').map(|index| entry.host[..=index].to_owned());
-        let mut namespaces = self.hosts.iter().filter_map(namespace);
-        let common_prefix =
-            namespaces.next().filter(|first| namespaces.all(|other| other == *first)).unwrap_or_default();
+        let namespace = find_common_namespace(self.hosts.iter().map(|entry| &*entry.host));
         let has_requestors = self.hosts.iter().any(|entry| entry.requestor.is_some());
         let default_requestor = if self.requires_host_credential { "none" } else { "shared" };
         let rows = self.hosts.iter().map(|entry| {
-            let host = entry.host.strip_prefix(&common_prefix).unwrap_or(&entry.host);
+            let host = entry.host.strip_prefix(namespace).unwrap_or(&entry.host);
             let style = match entry.progress {
                 Stage::Joined | Stage::Serving => SUCCESS_STYLE,
                 Stage::Held | Stage::Silent => WARNING_STYLE,
@@ -243,7 +242,8 @@ impl Report for HostsReport {
     fn write(&self, writer: &mut TextWriter) {
         if self.hosts.is_empty() && !self.is_selection {
             writer.write_line(&format!(
-                "No hosts in {}. Check --inventory-namespace and --cluster-name, or list your hosts in a policy.",
+                "No hosts in {}. Check --inventory-namespace and --cluster-name, or give a policy \
+                 that has hosts or trustRegisteredNodes.",
                 self.namespaces
             ));
         } else if !self.hosts.is_empty() {

@@ -7,7 +7,9 @@ use std::{
 
 use jiff::Timestamp;
 use rules::{
-    decision::{Decision, Verdict, decide_csr, find_host_nodes},
+    decision::{
+        Decision, Verdict, decide_csr, find_host_nodes, find_host_of_unmatched_node, is_trusted_registered_node,
+    },
     inventory::{Host, HostStatus, RecordCondition},
     model::{
         csr::{ConditionType, Csr, CsrType},
@@ -92,6 +94,7 @@ pub struct ClusterStatus<'a> {
     /// Held CSRs that match no host, newest first.
     pub unmatched_holds: Vec<&'a Csr>,
     pub required_lookups: Vec<Lookup>,
+    client_csrs_by_name: HashMap<&'a Name, PendingClientCsrs<'a>>,
 }
 
 /// The newest pending client CSRs of one host, or of one ambiguous name.
@@ -125,6 +128,7 @@ impl<'a> PendingClientCsrs<'a> {
 #[derive(Default)]
 struct PendingCsrs<'a> {
     by_host: HashMap<&'a Key, PendingClientCsrs<'a>>,
+    by_name: HashMap<&'a Name, PendingClientCsrs<'a>>,
     unmatched_holds: Vec<&'a Csr>,
     required_lookups: BTreeSet<Lookup>,
 }
@@ -146,7 +150,12 @@ impl<'a> PendingCsrs<'a> {
             if let Some(host) = requestor_host {
                 pending.add_client_csrs(host, client_csrs);
             }
-            match (decision.get_inventory_host().as_slice(), &decision.candidate_hosts[..], &csr.node) {
+            if let Some(name) = &csr.node
+                && csr.csr_type != CsrType::Serving
+            {
+                pending.by_name.entry(name).or_default().merge(client_csrs);
+            }
+            match (decision.host.as_slice(), &decision.candidate_hosts[..], &csr.node) {
                 ([], [], _) if requestor_host.is_none() => pending.unmatched_holds.push(csr),
                 _ if csr.csr_type == CsrType::Serving => {}
                 ([host], ..) | (_, [host], _) => pending.add_client_csrs(host, client_csrs),
@@ -170,7 +179,7 @@ impl<'a> PendingCsrs<'a> {
 
 impl<'a> ClusterStatus<'a> {
     pub fn new(store: &'a Store, now: Timestamp) -> Self {
-        let PendingCsrs { by_host, unmatched_holds, mut required_lookups } = PendingCsrs::from_store(store);
+        let PendingCsrs { by_host, by_name, unmatched_holds, mut required_lookups } = PendingCsrs::from_store(store);
         let (foreign_hosts, mut own_hosts): (Vec<_>, Vec<_>) =
             store.get_inventory().list_hosts().partition(|host| matches!(host.status, HostStatus::Foreign(_)));
         own_hosts.sort_by_cached_key(|host| {
@@ -201,7 +210,23 @@ impl<'a> ClusterStatus<'a> {
             unmatched_nodes: nodes.filter(|node| !matched_node_names.contains(&node.name)).collect(),
             unmatched_holds,
             required_lookups: required_lookups.into_iter().collect(),
+            client_csrs_by_name: by_name,
         }
+    }
+
+    /// The progress of each of `unmatched_nodes`, in order. With `--recover` its host is the one of
+    /// the inventory that it belongs to, if there is one. Otherwise it is a host of its own.
+    pub fn list_node_progress(&self) -> Vec<HostProgress<'a>> {
+        let build_progress = |node: &&'a Node| {
+            let reader = TrackingReader::new(self.store);
+            let own_host = reader.get_recovery().and_then(|_| find_host_of_unmatched_node(&reader, &node.name));
+            let host = own_host.or_else(|| reader.get_node_host(&node.name))?;
+            let pending = self.client_csrs_by_name.get(&node.name).copied().unwrap_or_default();
+            Some(HostProgress::new(self.store, host, Some(node), pending, self.now))
+        };
+        let mut nodes: Vec<_> = self.unmatched_nodes.iter().filter_map(build_progress).collect();
+        nodes.sort_by_cached_key(|progress| compute_sort_key(&progress.host.get_key().name));
+        nodes
     }
 }
 
@@ -261,6 +286,12 @@ impl<'a> HostProgress<'a> {
             );
             self.cause_hash = hash_value(&"probable Node");
         }
+    }
+
+    /// Whether it is a Node that `trustRegisteredNodes` makes a host of its own.
+    pub fn is_registered_node(&self, store: &Store) -> bool {
+        let is_trusted = |node: &Node| is_trusted_registered_node(&TrackingReader::new(store), &node.name);
+        self.host.is_node() && self.node.is_some_and(is_trusted)
     }
 
     /// Whether `approve --wait` waits for it: every Machine that is not being deleted, and every other live host that

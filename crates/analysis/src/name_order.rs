@@ -40,6 +40,13 @@ pub fn strip_namespace(host_id: &str) -> &str {
     host_id.rsplit('/').next().unwrap_or(host_id)
 }
 
+/// The prefix `NAMESPACE/` if the `host_ids` that have a namespace all have that one, or else "".
+pub fn find_common_namespace<'a>(host_ids: impl Iterator<Item = &'a str>) -> &'a str {
+    let mut prefixes = host_ids.filter_map(|host_id| host_id.rfind('/').map(|index| &host_id[..=index]));
+    let first = prefixes.next().unwrap_or_default();
+    if prefixes.all(|prefix| prefix == first) { first } else { "" }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

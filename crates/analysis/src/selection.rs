@@ -8,7 +8,7 @@ use rules::{
     store::{Store, TrackingReader},
 };
 
-use crate::host_status::Subject;
+use crate::host_status::{HostProgress, Subject};
 
 /// Removes the prefix that `kubectl get nodes -o name` prints.
 pub fn strip_node_prefix(selector: &str) -> &str {
@@ -47,8 +47,10 @@ impl<'a> SubjectSet<'a> {
         self.node_names.insert(name);
     }
 
-    pub fn contains_host(&self, host: &Host) -> bool {
-        self.host_keys.contains(host.get_key())
+    /// Whether it has the host or the Node of `progress`.
+    pub fn contains_progress(&self, progress: &HostProgress) -> bool {
+        self.host_keys.contains(progress.host.get_key())
+            || progress.node.is_some_and(|node| self.contains_node(&node.name))
     }
 
     pub fn contains_node(&self, name: &Name) -> bool {

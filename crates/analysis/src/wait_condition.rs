@@ -19,8 +19,7 @@ pub use self::{
 };
 use self::{
     machine_owner::collect_machine_keys,
-    node_tracker::{NodeState, NodeTracker, RunningNode, ServingEvidence},
-    scope::Member,
+    node_tracker::{NodeState, NodeTracker, ServingEvidence},
 };
 use crate::{
     host_status::{ClusterStatus, HostProgress, Stage, Subject},
@@ -96,8 +95,8 @@ pub struct WaitCondition {
     /// Whether `inputs` arrived after the last evaluation. A rollout can start at any time.
     has_fresh_inputs: bool,
     node_tracker: NodeTracker,
-    /// The Nodes without a host that were unreachable during a wait with `--recover`.
-    recovering_nodes: HashSet<Name>,
+    /// The Nodes that were unreachable in any evaluation.
+    once_unreachable_nodes: HashSet<Name>,
 }
 
 impl WaitCondition {
@@ -108,7 +107,7 @@ impl WaitCondition {
             inputs: WaitInputs::default(),
             has_fresh_inputs: false,
             node_tracker: NodeTracker::default(),
-            recovering_nodes: HashSet::new(),
+            once_unreachable_nodes: HashSet::new(),
         }
     }
 
@@ -130,7 +129,7 @@ impl WaitCondition {
         if self.node_tracker.serving_evidence.is_none() {
             self.node_tracker.serving_evidence = ServingEvidence::find_in_store(cluster_status.store);
         }
-        let mut status = self.evaluate_members(cluster_status);
+        let mut status = self.evaluate_hosts(cluster_status);
         let absent_selectors = self.scope.list_absent_selectors(cluster_status);
         status.expected += absent_selectors.len();
         status.missing.extend(absent_selectors.into_iter().map(Missing::from_absent_selector));
@@ -147,78 +146,68 @@ impl WaitCondition {
         let pending_owners = self.list_pending_owners(cluster_status.store);
         let has_fresh_inputs = std::mem::take(&mut self.has_fresh_inputs);
         self.node_tracker.has_initial_state |= has_fresh_inputs;
-        let has_running_node = |missing: &Missing| matches!(missing.stage, Stage::Joined | Stage::Serving);
-        status.needs_inputs = !self.node_tracker.has_initial_state
-            || !pending_owners.is_empty()
-            || status.missing.is_empty()
-            || status.missing.iter().any(has_running_node);
+        status.needs_inputs |=
+            !self.node_tracker.has_initial_state || !pending_owners.is_empty() || status.missing.is_empty();
         status.missing.extend(pending_owners);
         status.forbidden_resources.clone_from(&self.inputs.forbidden_resources);
         status.is_done = has_fresh_inputs && status.missing.is_empty();
         status
     }
 
-    fn evaluate_members(&mut self, cluster_status: &ClusterStatus) -> WaitStatus {
-        let members = self.scope.list_members(cluster_status);
-        let mut status = WaitStatus { expected: members.len(), ..WaitStatus::default() };
+    fn evaluate_hosts(&mut self, cluster_status: &ClusterStatus) -> WaitStatus {
+        let node_progress = cluster_status.list_node_progress();
+        let hosts = self.scope.select_hosts(cluster_status, &node_progress);
+        let mut status = WaitStatus { expected: hosts.len(), ..WaitStatus::default() };
         let mut counted_nodes = HashSet::new();
-        for member in members {
-            let state = match member.get_node() {
-                Some(node) if !counted_nodes.insert(&node.name) => {
-                    NodeState::Pending(format!("Node {} also matches another host.", node.name))
-                }
-                _ => match member {
-                    Member::Host(progress) => self.check_host(cluster_status, progress),
-                    Member::Node(node) => self.check_unmatched_node(cluster_status, node),
-                },
+        for progress in hosts {
+            let state = match progress.node {
+                Some(node) if counted_nodes.insert(&node.name) => self.check_node(cluster_status, progress, node),
+                Some(node) => NodeState::Pending(format!("Node {} also matches another host.", node.name)),
+                None => NodeState::Pending(progress.detail.clone()),
             };
             match state {
                 NodeState::Done => {}
                 NodeState::DoneWithoutServingCsr => {
-                    status.nodes_without_serving_csr.extend(member.get_node().map(|node| node.name.clone()));
+                    status.nodes_without_serving_csr.extend(progress.node.map(|node| node.name.clone()));
                 }
-                NodeState::Pending(message) => status.missing.push(build_missing(member, message)),
+                NodeState::Pending(message) => {
+                    // A new Lease may be all that a Node lacks.
+                    status.needs_inputs |= progress.node.is_some_and(|node| node.get_unreachable_since().is_none());
+                    let missing = Missing::new_host(progress.host.to_string(), progress.stage, message);
+                    status.missing.push(Missing { cause_hash: progress.cause_hash, ..missing });
+                }
             }
         }
         status.done = status.expected - status.missing.len();
         status
     }
 
-    fn check_host(&mut self, cluster_status: &ClusterStatus, progress: &HostProgress) -> NodeState {
-        let (Some(node), Stage::Joined | Stage::Serving) = (progress.node, progress.stage) else {
-            return NodeState::Pending(progress.detail.clone());
-        };
-        let running = RunningNode::from_progress(progress, node);
-        match self.node_tracker.check_reporting(&running, self.get_lease_time(node), cluster_status.now) {
-            Some(message) => NodeState::Pending(message),
-            None => self.node_tracker.check_serving(cluster_status.store, &running, cluster_status.now),
-        }
-    }
-
-    fn check_unmatched_node(&mut self, cluster_status: &ClusterStatus, node: &Node) -> NodeState {
+    fn check_node(&mut self, cluster_status: &ClusterStatus, progress: &HostProgress, node: &Node) -> NodeState {
         let (store, now) = (cluster_status.store, cluster_status.now);
-        if let Some(since) = node.get_unreachable_since() {
-            self.recovering_nodes.insert(node.name.clone());
-            return NodeState::Pending(format!("Node {} is unreachable, and last reported at {since}.", node.name));
+        if node.get_unreachable_since().is_some() {
+            self.once_unreachable_nodes.insert(node.name.clone());
+            return NodeState::Pending(progress.detail.clone());
         }
-        let running = RunningNode::from_unmatched_node(store, node);
-        match self.node_tracker.check_reporting(&running, self.get_lease_time(node), now) {
+        let awaits_serving_step = self.awaits_serving_step(store, progress, node);
+        if awaits_serving_step && matches!(progress.stage, Stage::Held | Stage::Asking) {
+            return NodeState::Pending(progress.detail.clone());
+        }
+        let lease_renewed_at = self.inputs.leases.get(&node.name).copied();
+        match self.node_tracker.check_reporting(progress, node, lease_renewed_at, now) {
             Some(message) => NodeState::Pending(message),
-            None if self.awaits_serving_step(store, node) => self.node_tracker.check_serving(store, &running, now),
+            None if awaits_serving_step => self.node_tracker.check_serving(store, progress, node, now),
             None => NodeState::Done,
         }
     }
 
-    /// `--recover` approves no serving CSR of a Node that matches no host and needed no recovery.
-    fn awaits_serving_step(&self, store: &Store, node: &Node) -> bool {
-        self.scope.is_narrowed()
-            || self.recovering_nodes.contains(&node.name)
-            // It may have become unreachable and recovered between two evaluations.
-            || TrackingReader::new(store).is_approved_in_this_run(&node.name)
-    }
-
-    fn get_lease_time(&self, node: &Node) -> Option<Timestamp> {
-        self.inputs.leases.get(&node.name).copied()
+    /// False for a Node that is in scope only because of `--recover`, and needed no recovery: that
+    /// flag approves none of its serving CSRs.
+    fn awaits_serving_step(&self, store: &Store, progress: &HostProgress, node: &Node) -> bool {
+        let is_named_or_listed = self.scope.is_narrowed() || !progress.host.is_node();
+        // It may have become unreachable and recovered between two evaluations.
+        let is_recovered = self.once_unreachable_nodes.contains(&node.name)
+            || TrackingReader::new(store).is_approved_in_this_run(&node.name);
+        is_named_or_listed || is_recovered || progress.is_registered_node(store)
     }
 
     fn list_pending_owners(&self, store: &Store) -> Vec<Missing> {
@@ -231,18 +220,5 @@ impl WaitCondition {
             Some(Missing::new_future_hosts(owner.format_name(), message))
         };
         self.inputs.machine_owners.iter().filter_map(check_owner).collect()
-    }
-}
-
-fn build_missing(member: Member, message: String) -> Missing {
-    match member {
-        Member::Host(progress) => Missing {
-            cause_hash: progress.cause_hash,
-            ..Missing::new_host(progress.host.to_string(), progress.stage, message)
-        },
-        Member::Node(node) => {
-            let stage = if node.get_unreachable_since().is_some() { Stage::Silent } else { Stage::Joined };
-            Missing::new_host(node.name.to_string(), stage, message)
-        }
     }
 }

@@ -1,12 +1,12 @@
 //! The progress output of `approve --wait`: a line for each event and, on a terminal, a status line beneath them.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashSet},
     io::{IsTerminal, Write},
     time::Duration,
 };
 
-use analysis::wait_condition::WaitStatus;
+use analysis::{name_order::sort_names, wait_condition::WaitStatus};
 use rules::{
     decision::{Code, Decision, Verdict},
     model::csr::Csr,
@@ -26,14 +26,22 @@ use crate::{
     },
 };
 
+/// The first holds of a group are printed with their remedies, and the later ones are counted.
+#[derive(Default)]
+struct HoldGroup {
+    printed_count: usize,
+    /// The Node names of the holds since the last count was printed.
+    unprinted_names: Vec<String>,
+}
+
 pub(super) struct Console {
     /// Standard output, unless that is taken by JSON or YAML.
     stream: Box<dyn Write>,
     is_interactive: bool,
     status: String,
     errors: HashSet<String>,
-    /// How many holds had each list of reason codes.
-    hold_counts: HashMap<Vec<Code>, usize>,
+    /// By the list of their reason codes.
+    holds: BTreeMap<String, HoldGroup>,
     pub approved_count: usize,
 }
 
@@ -51,7 +59,7 @@ impl Console {
             is_interactive,
             status: String::new(),
             errors: HashSet::new(),
-            hold_counts: HashMap::new(),
+            holds: BTreeMap::new(),
             approved_count: 0,
         }
     }
@@ -72,12 +80,25 @@ impl Console {
         self.write_text(&(text::escape_text(line) + "\n"));
     }
 
+    pub(super) fn print_hold_counts(&mut self) {
+        let groups = self.holds.iter_mut().filter(|(_, group)| !group.unprinted_names.is_empty());
+        let format_group = |(codes, group): (&String, &mut HoldGroup)| {
+            let count = text::format_count(group.unprinted_names.len(), "more request");
+            let names = text::format_list(sort_names(group.unprinted_names.drain(..)));
+            format!("held {count} for {codes} ({names}); `diagnose` has the fix")
+        };
+        for line in groups.map(format_group).collect::<Vec<_>>() {
+            self.print_line(&line);
+        }
+    }
+
     pub(super) fn print_progress(
         &mut self,
         wait_status: Option<&WaitStatus>,
         sync_error: Option<&str>,
         elapsed: Duration,
     ) {
+        self.print_hold_counts();
         let status = match (wait_status, sync_error) {
             (Some(wait_status), None) => {
                 self.errors.clear();
@@ -103,14 +124,13 @@ impl Observer for Console {
             return;
         }
         let csr = decision.csr;
-        let line = format!("held {} ({}, {})", csr.name, csr.csr_type.get_kind(), text::format_list(&csr.node));
-        let hold_count = self.hold_counts.entry(decision.list_codes()).or_default();
-        *hold_count += 1;
-        if *hold_count >= MIN_GROUP_SIZE {
-            let hint = if *hold_count == MIN_GROUP_SIZE { "; `diagnose` has one fix for all" } else { "" };
-            return self.print_line(&format!("{line}: also {}{hint}", text::format_list(decision.list_codes())));
+        let (group, node) =
+            (self.holds.entry(text::format_list(decision.list_codes())).or_default(), text::format_list(&csr.node));
+        if group.printed_count + 1 >= MIN_GROUP_SIZE {
+            return group.unprinted_names.push(node);
         }
-        self.print_line(&line);
+        group.printed_count += 1;
+        self.print_line(&format!("held {} ({}, {node})", csr.name, csr.csr_type.get_kind()));
         let mut writer = TextWriter::new(output::get_terminal_width());
         CsrEntry::with_proven_remedies(decision).write_hold(&mut writer);
         self.write_text(&anstream::adapter::strip_str(&writer.finish()).to_string());

@@ -101,7 +101,16 @@ fn hosts_warns_before_any_csr() {
 }
 
 #[test]
-fn requester_text_is_escaped() {
+fn the_names_column_starts_with_the_name_that_the_node_matches() {
+    let host = HostFixture::new(0).with_hostname("metal-0");
+    let mut objects = host.build_cluster_api_objects("v1beta2", "lab");
+    objects.push(build_node("metal-0", after_minutes(12), &[]));
+    let output = run_on_objects(&objects, &["hosts"]);
+    assert!(output.stdout.contains("  metal-0,capi-metal-0,m3-metal-0  "), "{output:?}");
+}
+
+#[test]
+fn requestor_text_is_escaped() {
     let malicious = "-a\x1b[2J\u{9b}31m\u{202e}\n'$(touch pwned)";
     let csrs = [
         build_client_csr("unlisted").with_field("metadata.name", malicious),

@@ -53,6 +53,55 @@ fn selectors_use_the_dumps_inventory_and_periods_its_latest_time() {
 }
 
 #[test]
+fn a_selector_is_a_host_or_a_node_name() {
+    let record = serde_saphyr::from_str(&RECORD_YAML.replace(r#""worker-0""#, r#""worker-0.lab.example""#)).unwrap();
+    let run_history = |selector| run_on_objects(std::slice::from_ref(&record), &["history", "-o", "json", selector]);
+    for selector in ["openshift-machine-api/metal-0", "metal-0", "worker-0", "node/worker-0", "Worker-0.lab.example."] {
+        assert_eq!(list_admitted_csrs(&run_history(selector)), BOTH_CSRS, "{selector}");
+    }
+    for selector in ["other/metal-0", "metal", "worker-0.other.example", ""] {
+        run_history(selector).assert_error(&["no admission record matches"]);
+    }
+}
+
+#[test]
+fn a_period_is_bounded_by_dates_times_or_durations() {
+    let run_history = |args: &[&str]| run_on_objects(&[build_record()], &[&["history", "-o", "json"], args].concat());
+    // The entries are from 12:10:31 and 12:10:52 on 2026-06-01.
+    for (args, expected) in [
+        (&["--since", "2026-06-01", "--until", "2026-06-01"][..], &BOTH_CSRS[..]),
+        (&["--since", "2026-06-02"], &[]),
+        (&["--until", "2026-05-31"], &[]),
+        (&["--until", "9999-12-31"], &BOTH_CSRS),
+        (&["--since", "2026-06-01T12:10:52Z"], &BOTH_CSRS[1..]),
+        (&["--since", "2026-06-01 12:10:40"], &BOTH_CSRS[1..]),
+        (&["--until", "2026-06-01T14:10:31+02:00"], &BOTH_CSRS[..1]),
+        (&["--until", "10s"], &BOTH_CSRS[..1]),
+    ] {
+        assert_eq!(list_admitted_csrs(&run_history(args)), expected, "{args:?}");
+    }
+    run_history(&["--since", "1h", "--until", "2h"]).assert_error(&["--since", "is after --until"]);
+    for value in ["yesterday", "2026-13-01", "01/06/2026", "7"] {
+        run_history(&["--since", value]).assert_error(&[value, "a date such as"]);
+    }
+}
+
+#[test]
+fn the_table_has_one_line_for_each_event_and_wide_has_the_evidence() {
+    let revocation =
+        json!({"requestor": "system:serviceaccount:hosts:metal-0", "time": after_minutes(60), "user": "alice"});
+    let record = build_record().with_field("data.revocation", revocation.to_string());
+    let copy = record["data"]["approval-1"].clone();
+    let dump = record.with_field("data.admission-0", copy).to_string();
+    for (format, columns) in [("table", 80), ("table", 160), ("wide", 120)] {
+        let mut command = build_command(&["history", "--from", "-", "-o", format]);
+        let output = CommandOutput::capture(command.env("COLUMNS", columns.to_string()), dump.as_bytes());
+        insta::assert_snapshot!(format!("{format}_{columns}"), output.stdout);
+    }
+    run_cli(&["hosts", "-o", "wide"]).assert_error(&["wide"]);
+}
+
+#[test]
 fn missing_records_are_a_warning_where_they_could_change_the_output() {
     let has_warning = |objects: &[Value], command| {
         run_on_objects(objects, &[command]).stderr.contains("oc get configmaps -n kube-metal-csr-approver")

@@ -5,13 +5,12 @@ use std::collections::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use rules::{
     model::{csr::Csr, name::Name, node::Node},
-    store::{CsrCategory, Store, TrackingReader},
-    text,
+    store::{CsrCategory, Store},
 };
 
 use crate::{
     heartbeat::{MAX_HEARTBEAT_AGE, MAX_LEASE_AGE},
-    host_status::{HostProgress, Stage, find_serving_csr, get_joined_stage},
+    host_status::{HostProgress, Stage},
 };
 
 /// A kubelet requests a serving certificate once its Node informer has synced. If it was kept
@@ -19,32 +18,6 @@ use crate::{
 const SERVING_GRACE_PERIOD: SignedDuration = SignedDuration::from_secs(75);
 /// kube-controller-manager deletes a CSR this long after its approval.
 const APPROVED_CSR_LIFETIME: SignedDuration = SignedDuration::from_hours(1);
-
-/// A Node with its CSRs, as in [`HostProgress`].
-pub(super) struct RunningNode<'a> {
-    node: &'a Node,
-    admitted: Option<&'a Csr>,
-    serving: Option<&'a Csr>,
-    requested_at: Option<Timestamp>,
-}
-
-impl<'a> RunningNode<'a> {
-    pub(super) fn from_progress(progress: &HostProgress<'a>, node: &'a Node) -> Self {
-        Self { node, admitted: progress.admitted, serving: progress.serving, requested_at: progress.requested_at }
-    }
-
-    pub(super) fn from_unmatched_node(store: &'a Store, node: &'a Node) -> Self {
-        let find_client_csr = |category| find_newest_csr(store, &node.name, category, Timestamp::MIN);
-        let admitted = find_client_csr(CsrCategory::Claim).filter(|csr| csr.is_first_client());
-        let requested = find_client_csr(CsrCategory::ValidClient).filter(|csr| csr.is_pending());
-        Self {
-            node,
-            admitted,
-            serving: find_serving_csr(&TrackingReader::new(store), node, admitted),
-            requested_at: requested.and_then(|csr| csr.spec.created_at),
-        }
-    }
-}
 
 fn find_newest_csr<'a>(store: &'a Store, name: &Name, category: CsrCategory, since: Timestamp) -> Option<&'a Csr> {
     store.get_csrs().find_newest(name, category, since..=Timestamp::MAX).map(|(_, csr)| csr)
@@ -115,16 +88,17 @@ pub(super) struct NodeTracker {
 }
 
 impl NodeTracker {
-    /// Why `running` is not known to be reporting, if it is not. After a power-off, the old Nodes
+    /// Why `node` is not known to be reporting, if it is not. After a power-off, the old Nodes
     /// stay Ready until the control plane detects it.
     pub(super) fn check_reporting(
         &mut self,
-        running: &RunningNode,
+        progress: &HostProgress,
+        node: &Node,
         lease_renewed_at: Option<Timestamp>,
         now: Timestamp,
     ) -> Option<String> {
-        let name = &running.node.name;
-        let Some(reported_at) = lease_renewed_at.max(running.node.heartbeat_at) else {
+        let name = &node.name;
+        let Some(reported_at) = lease_renewed_at.max(node.heartbeat_at) else {
             return Some(format!("Node {name} has never reported."));
         };
         let report = FirstReport { time: reported_at, has_lease: lease_renewed_at.is_some() };
@@ -132,7 +106,7 @@ impl NodeTracker {
         if first_report.has_lease != report.has_lease {
             *first_report = report;
         }
-        if running.requested_at > Some(reported_at) {
+        if progress.requested_at > Some(reported_at) {
             return Some(format!("Node {name} has not reported since a new client CSR for it was created."));
         }
         let max_age = if report.has_lease { MAX_LEASE_AGE } else { MAX_HEARTBEAT_AGE };
@@ -141,9 +115,14 @@ impl NodeTracker {
         (!is_recent && !has_advanced).then(|| format!("Node {name} last reported at {reported_at}."))
     }
 
-    pub(super) fn check_serving(&mut self, store: &Store, running: &RunningNode, now: Timestamp) -> NodeState {
-        let node = running.node;
-        let admitted_at = running.admitted.and_then(|csr| csr.spec.created_at);
+    pub(super) fn check_serving(
+        &mut self,
+        store: &Store,
+        progress: &HostProgress,
+        node: &Node,
+        now: Timestamp,
+    ) -> NodeState {
+        let admitted_at = progress.admitted.and_then(|csr| csr.spec.created_at);
         // These times are from other clocks, so they apply only to a Node that was there at the start.
         let returned_at = node.created_at.max(node.transitioned_at).max(admitted_at);
         let started_at = if self.has_initial_state { now } else { returned_at.unwrap_or(now).min(now) };
@@ -152,10 +131,9 @@ impl NodeTracker {
         if admitted_at > step.admitted_at {
             *step = build_step(now);
         }
-        if let Some(csr) = running.serving {
-            let (stage, detail) = get_joined_stage(node, Some(csr));
-            step.is_issued = stage == Stage::Serving && csr.status.issued;
-            return if step.is_issued { NodeState::Done } else { NodeState::Pending(text::escape_text(&detail)) };
+        if let Some(csr) = progress.serving {
+            step.is_issued = progress.stage == Stage::Serving && csr.status.issued;
+            return if step.is_issued { NodeState::Done } else { NodeState::Pending(progress.detail.clone()) };
         }
         // A Node that is deleted and registers again keeps its certificate.
         let earlier_csr =

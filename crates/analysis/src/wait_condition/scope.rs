@@ -1,10 +1,11 @@
 //! Which machines a wait covers: `--host`, `--except`, and the default without them.
 
-use rules::{model::node::Node, store::Store};
+use std::collections::HashSet;
+
+use rules::store::Store;
 
 use crate::{
     host_status::{ClusterStatus, HostProgress, Subject},
-    name_order::compute_sort_key,
     selection::{SubjectSet, find_subjects},
 };
 
@@ -22,34 +23,13 @@ pub struct WaitScope {
     pub excluded: Vec<Selector>,
 }
 
-/// One machine to wait for.
-#[derive(Clone, Copy)]
-pub(super) enum Member<'a> {
-    Host(&'a HostProgress<'a>),
-    /// A Node that matches no host.
-    Node(&'a Node),
-}
-
-impl<'a> Member<'a> {
-    pub(super) fn get_node(self) -> Option<&'a Node> {
-        match self {
-            Self::Host(progress) => progress.node,
-            Self::Node(node) => Some(node),
-        }
-    }
-
-    fn is_in(self, subjects: &SubjectSet) -> bool {
-        matches!(self, Self::Host(progress) if subjects.contains_host(progress.host))
-            || self.get_node().is_some_and(|node| subjects.contains_node(&node.name))
-    }
-
-    /// With `--recover`, a Node that is Ready may be about to need recovery: the control plane
-    /// takes a while to detect a power-off.
-    fn is_expected(self, store: &Store) -> bool {
-        match self {
-            Self::Host(progress) => progress.is_expected(),
-            Self::Node(_) => store.settings.recovery.is_some(),
-        }
+/// With `--recover`, any Node may be about to need recovery: the control plane takes a while to
+/// detect a power-off.
+fn is_expected(store: &Store, progress: &HostProgress) -> bool {
+    if progress.host.is_node() {
+        store.settings.recovery.is_some() || progress.is_registered_node(store)
+    } else {
+        progress.is_expected()
     }
 }
 
@@ -75,17 +55,25 @@ impl WaitScope {
         }
     }
 
-    /// The machines in scope: the hosts, then the Nodes that match none.
-    pub(super) fn list_members<'a>(&self, cluster_status: &'a ClusterStatus) -> Vec<Member<'a>> {
-        let mut nodes = cluster_status.unmatched_nodes.clone();
-        nodes.sort_by_cached_key(|node| compute_sort_key(node.name.as_str()));
-        let hosts = cluster_status.hosts.iter().map(Member::Host);
+    /// The hosts in scope, each machine once. `node_progress` is that of the Nodes that match no
+    /// host, and replaces the progress of the hosts that they belong to.
+    pub(super) fn select_hosts<'a>(
+        &self,
+        cluster_status: &'a ClusterStatus,
+        node_progress: &'a [HostProgress],
+    ) -> Vec<&'a HostProgress<'a>> {
+        let replaced_keys: HashSet<_> = node_progress.iter().map(|progress| progress.host.get_key()).collect();
+        let hosts = cluster_status.hosts.iter().filter(|progress| !replaced_keys.contains(progress.host.get_key()));
         let (included, excluded) = (collect_subjects(&self.included), collect_subjects(&self.excluded));
-        let is_included = |member: &Member| {
-            if self.is_narrowed() { member.is_in(&included) } else { member.is_expected(cluster_status.store) }
+        let is_included = |progress: &&HostProgress| {
+            if self.is_narrowed() {
+                included.contains_progress(progress)
+            } else {
+                is_expected(cluster_status.store, progress)
+            }
         };
-        let members = hosts.chain(nodes.into_iter().map(Member::Node));
-        members.filter(is_included).filter(|member| !member.is_in(&excluded)).collect()
+        let hosts = hosts.chain(node_progress).filter(is_included);
+        hosts.filter(|progress| !excluded.contains_progress(progress)).collect()
     }
 
     /// The `--host` values whose subject is no host or Node of the cluster, one for each subject.
