@@ -8,7 +8,6 @@ use std::{cell::RefCell, collections::HashMap};
 
 use futures::future::try_join_all;
 use rules::{
-    decision::decide_csr,
     model::{
         csr::CsrType,
         index::hash_value,
@@ -106,10 +105,6 @@ impl Cache {
         };
         if needs_node_leases(&cache.borrow().store) {
             load_unwatched(Kind::NodeLease).await?;
-            cache.borrow_mut().store.apply_pending_changes();
-            if needs_api_service(&cache.borrow().store) {
-                load_unwatched(Kind::Service).await?;
-            }
         }
         let mut cache = cache.into_inner();
         cache.store.apply_pending_changes();
@@ -146,15 +141,6 @@ fn needs_node_leases(store: &Store) -> bool {
         })
 }
 
-/// Only the recovery of a Node that matches no host reads the Service `default/kubernetes`.
-fn needs_api_service(store: &Store) -> bool {
-    let may_recover_node = |csr| {
-        let decision = decide_csr(store, csr);
-        decision.recovered_node.is_some() || decision.host.is_none() && !decision.required_lookups.is_empty()
-    };
-    store.settings.recovery.is_some() && store.get_csrs().iter().any(may_recover_node)
-}
-
 impl CachedCollection {
     pub(super) fn get_version(&self, name: &str) -> Option<VersionHash> {
         self.versions.get(&hash_name(name)).copied()
@@ -166,10 +152,10 @@ impl CachedCollection {
 }
 
 impl VersionIndex {
-    /// All but the Node Leases, which change every 10 seconds per Node, and the Services. Only a recovery reads those.
+    /// All but the Node Leases, which change every 10 seconds per Node. Only a recovery reads those.
     pub(super) fn list_watched_collections(&self) -> Vec<(CollectionIndex, Collection)> {
         let collections = self.collections.iter().map(|entry| entry.collection.clone()).enumerate();
-        collections.filter(|(_, collection)| !matches!(collection.kind, Kind::NodeLease | Kind::Service)).collect()
+        collections.filter(|(_, collection)| collection.kind != Kind::NodeLease).collect()
     }
 
     /// `None` if `key` is outside the namespaces that are read.

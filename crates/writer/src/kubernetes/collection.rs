@@ -96,6 +96,10 @@ impl Collection {
         ResourcePath::new(resource.group, api_version, resource.plural, &self.namespace)
     }
 
+    pub(super) fn get_field_selector(&self) -> Option<String> {
+        (self.kind == Kind::Service).then(|| format!("metadata.name={}", Key::new_api_service().name))
+    }
+
     pub fn get_default_version(&self) -> &'static str {
         self.kind.get_resource().versions[0]
     }
@@ -169,7 +173,11 @@ impl Collection {
     ) -> Result<String, ApiError> {
         // A `continue` token contains the name of a page's last object. The API server does not limit the length of a
         // CSR's name, so such a token may not fit in a URL.
-        let mut params = ListParams { limit: (self.kind != Kind::Csr).then_some(PAGE_SIZE), ..ListParams::default() };
+        let mut params = ListParams {
+            limit: (self.kind != Kind::Csr).then_some(PAGE_SIZE),
+            field_selector: self.get_field_selector(),
+            ..ListParams::default()
+        };
         loop {
             let call = build_call(&params);
             let operation = call.operation.clone();

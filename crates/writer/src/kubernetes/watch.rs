@@ -55,7 +55,8 @@ pub struct Watch<'a> {
 impl Collection {
     /// Watches from `position`, and advances it with every event.
     pub async fn open_watch<'a>(&'a self, position: &'a mut WatchPosition) -> Result<Watch<'a>, ApiError> {
-        let params = WatchParams::default().timeout(WATCH_TIMEOUT_SECONDS);
+        let params = WatchParams { field_selector: self.get_field_selector(), ..WatchParams::default() }
+            .timeout(WATCH_TIMEOUT_SECONDS);
         let call = self.get_path(position.api_version).watch(&params, &position.resource_version);
         let response = run_with_timeout(GRACE_PERIOD, self.client.open_response(call)).await;
         let chunks =
