@@ -1,6 +1,6 @@
 //! An upgrade from an earlier build and its chart. `scripts/test-upgrade` provides both.
 
-use std::{env, fs, net::Ipv4Addr, process::Command};
+use std::{env, fs, net::Ipv4Addr, path::PathBuf, process::Command};
 
 use serde_json::Value;
 
@@ -49,14 +49,13 @@ fn list_history_entries(output: &str) -> Vec<Value> {
     entries
 }
 
-/// Creates a host credential with the previous build, and returns a client that uses it.
-fn create_previous_credential(cluster: &TestCluster, host: &HostFixture) -> Api {
+/// Creates a host credential with the previous build, and returns the path of its kubeconfig.
+fn create_previous_credential(cluster: &TestCluster, host: &HostFixture) -> PathBuf {
     let directory = cluster.get_path("credentials");
     let args = ["credentials", "create", &host.hostname, "--server", &cluster.url, "--output-directory"];
     let mut command = build_previous_command(&cluster.get_admin_kubeconfig(), &[]);
     capture_stdout(command.args(args).arg(&directory));
-    let token = fs::read_to_string(directory.join(NAMESPACE).join(&host.name).join("host-token")).unwrap();
-    Api::new(&cluster.url, Some((&cluster.get_path("ca.crt"), token.trim())))
+    directory.join(NAMESPACE).join(&host.name).join("bootstrap.kubeconfig")
 }
 
 #[test]
@@ -81,7 +80,7 @@ fn an_upgrade_and_a_rollback_keep_the_records_the_credentials_the_policy_and_pen
     };
 
     // The previous build admits worker-0. Once its CSR is deleted, only the record has the claim.
-    let host_api = create_previous_credential(&cluster, &hosts[1]);
+    let host_kubeconfig = create_previous_credential(&cluster, &hosts[1]);
     let mut previous_controller = start_previous_controller(&cluster);
     cluster.wait_for_approval(&cluster.submit_csr(hosts[0].build_client_csr()));
     cluster.api.delete(&hosts[0].build_client_csr());
@@ -91,7 +90,9 @@ fn an_upgrade_and_a_rollback_keep_the_records_the_credentials_the_policy_and_pen
     assert_eq!(previous_controller.wait_for_exit(), 0);
 
     let own_credential_csr = build_unsubmitted_csr(&hosts[1].fqdn);
-    host_api.create(&own_credential_csr);
+    let csr_file = cluster.write_file("csr.json", own_credential_csr.to_string());
+    let host_kubeconfig = host_kubeconfig.to_str().unwrap();
+    cluster.run_kubectl(&["--kubeconfig", host_kubeconfig, "create", "--raw", CSR_PATH, "-f", &csr_file]);
     let shared_credential_csr = cluster.submit_csr(hosts[1].build_client_csr());
     let second_name_csr = cluster.submit_csr(build_client_csr(&hosts[0].hostname));
     let serving_csr = cluster.submit_csr(build_serving_csr(&hosts[2].fqdn, &[&hosts[2].fqdn, DECLARED_ADDRESS]));

@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use rules::model::resource::Kind;
 use serde_json::json;
 
 use super::{
@@ -99,6 +100,32 @@ fn the_documented_policy_change_keeps_a_direct_edit_of_the_config_map() {
     run_script(&cluster, &read_documented_script("--reset-then-reuse-values --set image"));
     assert_eq!(get_policy(), "approveClient: false\njoinWindow: 1h\n");
     assert_eq!(cluster.api.get(DEPLOYMENT_PATH)["spec"]["replicas"], 3);
+}
+
+#[test]
+#[ignore = "needs an API server"]
+fn one_install_serves_registered_nodes_with_no_inventory_namespace() {
+    let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into());
+    // A cluster can have an inventory CRD and no inventory.
+    cluster.install_crds(&Crds::Own, &[Kind::BareMetalHost]);
+    run_script(&cluster, &read_documented_script("trustRegisteredNodes"));
+    cluster.wait_for_permission(&format!("list nodes {AS_APPROVER}"), true);
+    cluster.wait_for_permission(&format!("list baremetalhosts --namespace default {AS_APPROVER}"), false);
+
+    let config_map = cluster.api.get("/api/v1/namespaces/metal-csr-approver/configmaps/metal-csr-approver");
+    let policy_file = cluster.write_file("policy.yaml", config_map["data"]["policy.yaml"].as_str().unwrap());
+    let deployment = cluster.api.get(DEPLOYMENT_PATH);
+    let pod_args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
+    let mut args = vec!["--policy", &policy_file];
+    args.extend(pod_args.iter().filter_map(|arg| arg.as_str()).filter(|arg| arg.starts_with("--inventory")));
+    cluster.create_objects([
+        build_node("node-1", minutes_ago(1), &["192.0.2.21"]),
+        build_node("node-2", minutes_ago(1), &["192.0.2.22"]),
+    ]);
+    let controller = cluster.start_controller(&args);
+    cluster.wait_for_approval(&cluster.submit_csr(build_serving_csr("node-1", &["node-1", "192.0.2.21"])));
+    let neighbor_csr = cluster.submit_csr(build_serving_csr("node-2", &["node-2", "192.0.2.21"]));
+    controller.wait_for_hold(&neighbor_csr, "AddressOfAnotherNode");
 }
 
 /// In place of the scheduler and the kubelet, binds the two pending pods to `node` and marks them Ready.
