@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeSet, path::PathBuf};
 
+use analysis::distribution::Distribution;
 use anyhow::ensure;
 use jiff::Timestamp;
 use rules::{
@@ -110,10 +111,11 @@ impl SavedCluster<'_> {
         let inventory = if may_hold_controller { inventory } else { source.read_inventory_dump(options, &settings)? };
         inventory.into_iter().for_each(|inventory| objects.replace_inventory(inventory));
         warn_about_excluded_namespaces(&objects, &settings);
-        warn_about_missing_kinds(&objects, &settings, get_default_namespace(&settings));
+        let (saved_kinds, linked_kinds) = (objects.kinds.clone(), objects.list_missing_kinds());
         let (mut store, now) = (Store::new(settings), objects.latest_time.unwrap_or(Timestamp::UNIX_EPOCH));
         let has_records = objects.kinds.contains(&Kind::AdmissionRecord);
         objects.load_store(&mut store);
+        warn_about_missing_kinds(&store, &saved_kinds, linked_kinds);
         // Records exist only where this program has run, and they hold only client CSRs.
         let is_in_use = matches!(settings_source.origin, SettingsOrigin::Controller { .. })
             || store.get_csrs().iter().any(Csr::is_approved_by_this_program);
@@ -125,7 +127,7 @@ impl SavedCluster<'_> {
 }
 
 pub(super) fn warn_about_missing_records(effect: &str) {
-    print_missing_kinds(&[Kind::AdmissionRecord], "", effect);
+    print_missing_kinds("kubectl", &[Kind::AdmissionRecord], "", effect);
 }
 
 /// The namespace of inventory objects that have none.
@@ -144,19 +146,23 @@ fn warn_about_excluded_namespaces(objects: &Objects, settings: &Settings) {
 }
 
 /// A saved empty `List` does not name its kind, so a missing kind cannot be an error.
-fn warn_about_missing_kinds(objects: &Objects, settings: &Settings, inventory_namespace: &str) {
-    let has_kind = |kind| objects.kinds.contains(&kind);
+/// `linked_kinds` are those that saved objects refer to.
+fn warn_about_missing_kinds(store: &Store, saved_kinds: &BTreeSet<Kind>, linked_kinds: BTreeSet<Kind>) {
+    let (settings, distribution) = (&store.settings, Distribution::detect(store));
+    let has_kind = |kind| saved_kinds.contains(&kind);
     let warn_if_missing = |kinds: &[Kind], effect: &str| {
         if !kinds.iter().copied().any(has_kind) {
-            print_missing_kinds(kinds, inventory_namespace, effect);
+            print_missing_kinds(distribution.get_cli_name(), kinds, get_default_namespace(settings), effect);
         }
     };
     warn_if_missing(&[Kind::Csr], "no request is shown");
     warn_if_missing(&[Kind::Node], "every host is treated as not joined");
-    if !objects.kinds.iter().any(|kind| kind.is_inventory()) && settings.policy.hosts.is_empty() {
+    // Elsewhere a cluster may well have no inventory objects.
+    let has_hosts = saved_kinds.iter().any(|kind| kind.is_inventory()) || !settings.policy.hosts.is_empty();
+    if distribution == Distribution::OpenShift && !has_hosts {
         warn_if_missing(&[Kind::BareMetalHost, Kind::Machine], "no request matches a host");
     }
-    for kind in objects.list_missing_kinds() {
+    for kind in linked_kinds {
         warn_if_missing(&[kind], "hosts are evaluated without them");
     }
     if has_kind(Kind::Dns) || has_kind(Kind::Infrastructure) {
@@ -177,7 +183,7 @@ fn warn_about_missing_kinds(objects: &Objects, settings: &Settings, inventory_na
 }
 
 /// `kinds` share one namespace.
-fn print_missing_kinds(kinds: &[Kind], inventory_namespace: &str, effect: &str) {
+fn print_missing_kinds(cli_name: &str, kinds: &[Kind], inventory_namespace: &str, effect: &str) {
     let names = match kinds {
         [Kind::AdmissionRecord] => "admission records".into(),
         _ => kinds.iter().map(Kind::to_string).collect::<Vec<_>>().join(" or ") + " objects",
@@ -185,7 +191,8 @@ fn print_missing_kinds(kinds: &[Kind], inventory_namespace: &str, effect: &str) 
     let resources: Vec<_> = kinds.iter().map(|kind| kind.get_qualified_name()).collect();
     let namespace = kinds[0].get_fixed_namespace().or(kinds[0].is_inventory().then_some(inventory_namespace));
     let scope = namespace.map_or_default(|namespace| format!(" -n {namespace}"));
-    let command = format!("oc get {}{scope} -o yaml > {}.yaml", resources.join(","), kinds[0].get_resource().plural);
+    let command =
+        format!("{cli_name} get {}{scope} -o yaml > {}.yaml", resources.join(","), kinds[0].get_resource().plural);
     let message = format!("the dump has no {names}, so {effect}; collect with: {command}");
     output::print_diagnostic("warning", &message);
 }

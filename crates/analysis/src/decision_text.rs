@@ -20,7 +20,9 @@ fn count_encoded_bytes(text: &str) -> usize {
 
 /// The leading `items` that fit in `max_bytes` with a separator after each. The first one is truncated if necessary.
 fn truncate_items(mut items: impl Iterator<Item = String>, max_bytes: usize) -> Vec<String> {
-    let Some(first) = items.next() else { return Vec::new() };
+    let Some(first) = items.next() else {
+        return Vec::new();
+    };
     let first =
         if count_encoded_bytes(&first) > max_bytes { text::truncate_text(&first, max_bytes / 2) } else { first };
     let mut total_bytes = count_encoded_bytes(&first);
@@ -49,7 +51,9 @@ pub fn format_summary(decision: &Decision) -> String {
             let shown = truncate_items(phrases, MAX_SUMMARY_BYTES);
             match evidence.count() - shown.len() {
                 0 => format!("{subject}: {}.", shown.join("; ")),
-                omitted_count => format!("{subject}: {}; and {omitted_count} more.", shown.join("; ")),
+                omitted_count => {
+                    format!("{subject}: {}; and {omitted_count} more.", shown.join("; "))
+                }
             }
         }
         _ => {

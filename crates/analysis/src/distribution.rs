@@ -1,6 +1,9 @@
 //! The Kubernetes distribution, which selects the tools and the files that advice names.
 
-use rules::{model::resource::Kind, store::Store};
+use rules::{
+    model::{csr::OPENSHIFT_BOOTSTRAPPER, node::Node, resource::Kind},
+    store::Store,
+};
 
 /// The extra group of Talos's bootstrap token.
 const TALOS_BOOTSTRAP_GROUP: &str = "system:bootstrappers:nodes";
@@ -17,15 +20,31 @@ pub enum Distribution {
 
 impl Distribution {
     pub fn detect(store: &Store) -> Self {
+        if store.is_openshift() {
+            return Self::OpenShift;
+        }
+        // A dump may lack OpenShift's configuration.
         let mut hosts = store.get_inventory().list_hosts().take(MAX_SAMPLE_COUNT);
-        let mut nodes = store.get_nodes().values().take(MAX_SAMPLE_COUNT);
-        let mut groups = store.get_csrs().iter().take(MAX_SAMPLE_COUNT).flat_map(|csr| csr.spec.groups.iter());
-        if store.is_openshift() || hosts.any(|host| host.get_record(Kind::Machine).is_some()) {
+        let list_nodes = || store.get_nodes().values().map(AsRef::<Node>::as_ref).take(MAX_SAMPLE_COUNT);
+        let list_specs = || store.get_csrs().iter().map(|csr| &csr.spec).take(MAX_SAMPLE_COUNT);
+        if hosts.any(|host| host.get_record(Kind::Machine).is_some())
+            || list_nodes().flat_map(|node| &node.machine_locations).any(|(kind, _)| *kind == Kind::Machine)
+            || list_specs().any(|spec| &*spec.username == OPENSHIFT_BOOTSTRAPPER)
+        {
             Self::OpenShift
-        } else if nodes.any(|node| node.details.is_talos) || groups.any(|group| group == TALOS_BOOTSTRAP_GROUP) {
+        } else if list_nodes().any(|node| node.details.is_talos)
+            || list_specs().flat_map(|spec| spec.groups.iter()).any(|group| group == TALOS_BOOTSTRAP_GROUP)
+        {
             Self::Talos
         } else {
             Self::Other
+        }
+    }
+
+    pub fn get_cli_name(self) -> &'static str {
+        match self {
+            Self::OpenShift => "oc",
+            Self::Talos | Self::Other => "kubectl",
         }
     }
 
@@ -40,7 +59,7 @@ impl Distribution {
     /// The setting that selects a kubelet's addresses.
     pub(crate) fn get_node_ip_setting(self) -> &'static str {
         match self {
-            Self::OpenShift => "NODEIP_HINT",
+            Self::OpenShift => "the kubelet's --node-ip (NODEIP_HINT)",
             Self::Talos => "machine.kubelet.nodeIP.validSubnets",
             Self::Other => "the kubelet's --node-ip",
         }

@@ -281,7 +281,8 @@ impl<'a> HostProgress<'a> {
         self.probable_node = node_refs.chain(labels).chain(suffixes).find_map(|key| unmatched_nodes.get(key).copied());
         if let Some(node) = self.probable_node {
             self.detail = format!(
-                "Node {} is running and may be this host, but its name does not match. Run `diagnose` for the fix.",
+                "Node {} is running and may be this host, but its name does not match. Run \
+                 `diagnose` for the fix.",
                 node.name
             );
             self.cause_hash = hash_value(&"probable Node");
@@ -394,12 +395,15 @@ fn describe_hold(decision: &Decision) -> String {
 pub fn get_joined_stage(node: &Node, serving: Option<&Csr>) -> (Stage, String) {
     if let Some(since) = node.get_unreachable_since() {
         let detail = format!(
-            "Node {} is unreachable, and last reported at {since}. No client CSR is pending. Check that the host is powered on.",
+            "Node {} is unreachable, and last reported at {since}. No client CSR is pending. \
+             Check that the host is powered on.",
             node.name
         );
         return (Stage::Silent, detail);
     }
-    let Some(csr) = serving else { return (Stage::Joined, format!("Node {} has no recent serving CSR.", node.name)) };
+    let Some(csr) = serving else {
+        return (Stage::Joined, format!("Node {} has no recent serving CSR.", node.name));
+    };
     let (stage, state) = match csr.get_terminal_type() {
         Some(ConditionType::Approved) if csr.status.issued => (Stage::Serving, "is issued"),
         Some(ConditionType::Approved) => (Stage::Serving, "is approved, and not signed yet"),
@@ -418,7 +422,9 @@ fn get_unjoined_stage(reader: &TrackingReader, host: &Host, now: Timestamp) -> (
     } else {
         let window = match reader.get_join_window(host).end {
             _ if has_permanent_authorization(host) => "Its own requestor may join at any time.".into(),
-            None => "It has no join window, so it needs joinUntil in its policy entry, or --recover.".into(),
+            None => "It has no join window, so it needs joinUntil in its policy entry, or \
+                     --recover."
+                .into(),
             Some(end) if now <= end.time => format!("The join window ends at {}.", end.time),
             Some(end) => format!("The join window ended at {} ({end}), so it will need --recover.", end.time),
         };

@@ -334,7 +334,9 @@ fn format_pkcs10_error(error: &CsrError) -> String {
         CsrError::Key(error) => match error {
             KeyError::Sha1Signature => "has a SHA-1 signature".into(),
             KeyError::RsaKeySize { bits } => format!("has an RSA key of {bits} bits; expected 2048 to 8192"),
-            KeyError::KeyType { oid } => format!("has a key of the unsupported type {oid}"),
+            KeyError::KeyType { oid } => {
+                format!("has a key of the unsupported type {}", crate::remedy_text::get_ml_dsa_name(oid).unwrap_or(oid))
+            }
             KeyError::SignatureAlgorithm { key_type, oid } => {
                 format!("has an unsupported {key_type} key or signature algorithm ({oid})")
             }

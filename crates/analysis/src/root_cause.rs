@@ -18,6 +18,8 @@ use rules::{
 
 /// A kubelet has a few addresses, and a requestor may list hundreds.
 const MAX_COMPARED_ADDRESSES: usize = 8;
+/// Any number of Nodes may report one address.
+const MAX_COMPARED_NODES: usize = 8;
 
 pub enum RootCause<'a> {
     Unreconciled(Unreconciled<'a>),
@@ -50,7 +52,8 @@ impl RootCause<'_> {
                 format!("{key} has no status, as after a move or a restore.")
             }
             Self::Renamed(Rename { new_name, old_node, address }) => format!(
-                "Node {} is unreachable, and {new_name} has since appeared with its address {address}.",
+                "Node {} is unreachable, and {new_name} has since appeared with its address \
+                 {address}.",
                 old_node.name
             ),
         }
@@ -64,8 +67,9 @@ impl RootCause<'_> {
             }
             Self::Unreconciled(_) => {
                 "If `clusterctl move` paused it, let the move finish, and point \
-                 --inventory-kubeconfig at the new management cluster. Otherwise unpause it: remove \
-                 spec.paused or the annotation cluster.x-k8s.io/paused. Declare nothing meanwhile."
+                 --inventory-kubeconfig at the new management cluster. Otherwise unpause it: \
+                 remove spec.paused or the annotation cluster.x-k8s.io/paused. Declare nothing \
+                 meanwhile."
             }
             Self::Renamed(_) => {
                 "Check the hostname on the console of the machine with that address. If it changed \
@@ -131,10 +135,11 @@ pub(crate) fn find_rename<'a>(
     let had_stopped = |node: &&Node| node.get_unreachable_since().is_some_and(|since| since <= appeared_at);
     let addresses = addresses.iter().copied().take(MAX_COMPARED_ADDRESSES);
     addresses.filter(|address| reader.get_address_reservation(*address).is_none()).find_map(|address| {
-        let reporting_node =
-            reader.find_other_node_by_address(address, new_name).and_then(|name| reader.get_node(name.as_str()));
+        let reporting_names = reader.list_nodes_by_address(address).filter(|name| *name != new_name);
+        let reporting_nodes =
+            reporting_names.take(MAX_COMPARED_NODES).filter_map(|name| reader.get_node(name.as_str()));
         let owner_nodes = reader.find_sole_owner(address).map_or_default(|host| reader.find_nodes_of_host(host));
-        let old_node = reporting_node.into_iter().chain(owner_nodes).find(had_stopped)?;
+        let old_node = reporting_nodes.chain(owner_nodes).find(had_stopped)?;
         Some(Rename { new_name, old_node, address })
     })
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use rules::{
-    inventory::{Host, RecordCondition, dedup_evidence},
+    decision::find_revocation,
+    inventory::{Host, InventoryRecord, RecordCondition, dedup_evidence},
     model::address::Family,
-    store::{HostSet, Store, TrackingReader},
+    store::{HostSet, Reservation, Store, TrackingReader},
     text,
 };
 
@@ -36,9 +37,20 @@ impl<'a> HostWarnings<'a> {
             warnings.extend(list_host_errors(host));
             warnings.extend(host.status.get_cause().map(|cause| format!("The host is not live: {cause}.")));
         }
+        warnings.extend(describe_revocation(&reader, host));
         warnings.extend(progress.held_client_csr.clone());
         warnings.iter().map(|warning| text::escape_text(warning)).collect()
     }
+}
+
+/// A sentence, if the host's credential is revoked and has not been replaced.
+pub(crate) fn describe_revocation(reader: &TrackingReader, host: &Host) -> Option<String> {
+    let revocation = find_revocation(reader, host).filter(|revocation| revocation.until.is_none())?;
+    Some(format!(
+        "Its credential {} was revoked at {}, so all of its CSRs are held.",
+        text::quote_text(&revocation.requestor),
+        revocation.time
+    ))
 }
 
 /// The names and addresses of `host` that another host has too, or that are reserved.
@@ -53,6 +65,9 @@ fn list_conflicts(reader: &TrackingReader, host: &Host) -> Vec<String> {
         Some(format!("Its name {name} also belongs to {}.", format_others(reader.find_hosts_by_name(name.value))?))
     });
     let addresses = dedup_evidence(host.list_addresses()).filter_map(|address| {
+        if address.origin.is_declared() && reader.get_address_reservation(*address.value) == Some(Reservation::Policy) {
+            return Some(format!("Its address {address} is also {}.", Reservation::Policy));
+        }
         Some(format!(
             "Its address {address} also belongs to {}.",
             format_others(reader.find_address_owners(*address.value))?
@@ -62,22 +77,29 @@ fn list_conflicts(reader: &TrackingReader, host: &Host) -> Vec<String> {
 }
 
 fn list_ignored_values(host: &Host) -> Vec<String> {
-    let list_conditions =
-        || host.list_records().flat_map(|record| record.conditions.iter().map(move |condition| (record, condition)));
-    let placeholder =
-        list_conditions().filter(|_| host.list_names().next().is_none()).find_map(|(record, condition)| {
-            let RecordCondition::PlaceholderName(name) = condition else { return None };
-            let fallback = host
-                .list_object_names()
-                .next()
-                .map_or("no name".into(), |name| format!("its object name {}", name.value));
-            Some(format!("{} has only the placeholder hostname {name}, so only {fallback} matches it.", record.key))
-        });
-    let dropped = list_conditions().filter_map(|(record, condition)| match condition {
+    let dropped = list_conditions(host).filter_map(|(record, condition)| match condition {
         RecordCondition::Dropped(error) => Some(format!("{} has a value that is ignored: {error}.", record.key)),
         _ => None,
     });
-    placeholder.into_iter().chain(dropped).collect()
+    describe_placeholder_name(host).into_iter().chain(dropped).collect()
+}
+
+/// A sentence, if the host has a placeholder hostname and no other.
+fn describe_placeholder_name(host: &Host) -> Option<String> {
+    if host.list_names().next().is_some() {
+        return None;
+    }
+    let (record, name) = list_conditions(host).find_map(|(record, condition)| match condition {
+        RecordCondition::PlaceholderName(name) => Some((record, name)),
+        _ => None,
+    })?;
+    let fallback =
+        host.list_object_names().next().map_or("no name".into(), |name| format!("its object name {}", name.value));
+    Some(format!("{} has only the placeholder hostname {name}, so only {fallback} matches it.", record.key))
+}
+
+fn list_conditions(host: &Host) -> impl Iterator<Item = (&InventoryRecord, &RecordCondition)> {
+    host.list_records().flat_map(|record| record.conditions.iter().map(move |condition| (record, condition)))
 }
 
 /// The address families that this cluster's nodes request.
@@ -103,8 +125,13 @@ fn check_family(reader: &TrackingReader, host: &Host, family: Family) -> Option<
     if has_address_evidence(reader, host, family) {
         return None;
     }
-    let sources = [(family == Family::V6 && host.list_macs().next().is_some(), "EUI-64"), (reader.uses_dns(), "DNS")];
-    let sources: Vec<&str> = sources.into_iter().filter_map(|(possible, source)| possible.then_some(source)).collect();
+    let mut sources = Vec::new();
+    if family == Family::V6 && host.list_macs().next().is_some() {
+        sources.push("EUI-64");
+    }
+    if reader.uses_dns() {
+        sources.push("DNS");
+    }
     let unless =
         if sources.is_empty() { String::new() } else { format!(" unless {} verifies it", sources.join(" or ")) };
     Some(format!(

@@ -41,6 +41,7 @@ pub fn list_causes(store: &Store, fixed_store: &Store, inputs: &DiagnosisInputs)
         uses_serving_certificates: has_serving_csr || distribution == Distribution::OpenShift,
     };
     let mut causes = CauseList::default();
+    hosts::add_revoked_hosts(&context, &mut causes);
     root_causes::add_causes(&context, &mut causes);
     csrs::add_causes(&context, &mut causes);
     nodes::add_causes(&context, &mut causes);

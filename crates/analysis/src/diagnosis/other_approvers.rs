@@ -103,10 +103,14 @@ fn describe_machine_approver(store: &Store, approvers: &OtherApprovers, program:
     let config = "--from-literal=config.yaml='nodeClientCert: {disabled: true}' --dry-run=client -o yaml";
     Some(Cause {
         code: "OtherApprover".into(),
-        title: "OpenShift's approver accepts the shared credential for hosts that require their own".into(),
+        title: "OpenShift's approver accepts the shared credential for hosts that require their \
+                own"
+        .into(),
         hosts,
         evidence: format!("ConfigMap {namespace}/{name} {state} nodeClientCert.disabled."),
-        fix: "Check that our controller runs. Then switch off that approver's client approvals, and restart it:".into(),
+        fix: "Check that our controller runs. Then switch off that approver's client approvals, \
+              and restart it:"
+            .into(),
         commands: vec![
             format!("{program} create configmap {name} -n {namespace} {config} | {program} apply -f -"),
             format!("{program} delete pod -n {namespace} -l app=machine-approver"),

@@ -41,15 +41,18 @@ pub(super) fn describe_failures(context: &Context) -> Option<Cause> {
         let (csr, message) = events.peek()?;
         (
             format!("The controller reports on {}: {}", csr.name, text::truncate_text(message, MAX_MESSAGE_BYTES)),
-            "Correct what the API server names, such as a permission, a ResourceQuota or a webhook. \
-             The controller keeps retrying. To list every failure:",
+            "Correct what the API server names, such as a permission, a ResourceQuota or a \
+             webhook. The controller keeps retrying. To list every failure:",
             format!("get events -n default --field-selector reason={code}"),
         )
     } else {
         (
-            format!("Namespace {RECORD_NAMESPACE} is terminating, so no admission record can be created."),
-            "Resolve what blocks its deletion, then create it again with its Role and RoleBinding. \
-             Its status.conditions have the cause:",
+            format!(
+                "Namespace {RECORD_NAMESPACE} is terminating, so no admission record can be \
+                 created."
+            ),
+            "Resolve what blocks its deletion, then create it again with its Role and \
+             RoleBinding. Its status.conditions have the cause:",
             format!("get namespace {RECORD_NAMESPACE} -o yaml"),
         )
     };

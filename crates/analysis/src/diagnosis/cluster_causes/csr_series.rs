@@ -68,7 +68,9 @@ pub(super) fn list_unanswered_series(store: &Store) -> Vec<CsrSeries<'_>> {
     let mut approved_at: HashMap<(Name, SeriesKind), Option<Timestamp>> = HashMap::new();
     let mut groups: BTreeMap<(Name, SeriesKind), Vec<&Csr>> = BTreeMap::new();
     for csr in store.get_csrs().iter() {
-        let Some((name, kind)) = classify_csr(csr) else { continue };
+        let Some((name, kind)) = classify_csr(csr) else {
+            continue;
+        };
         if csr.get_terminal_type() == Some(ConditionType::Approved) {
             let time = approved_at.entry((name, kind.get_certificate_kind())).or_default();
             *time = csr.spec.created_at.max(*time);

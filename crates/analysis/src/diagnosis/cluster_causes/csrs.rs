@@ -59,13 +59,17 @@ fn add_series_cause(context: &Context, series: &CsrSeries, causes: &mut CauseLis
         SeriesKind::FirstClient if !policy.approve_client => "approveClient",
         SeriesKind::Serving if !policy.approve_serving => "approveServing",
         // Its Node may also be unreachable by now, which has a fix of its own.
-        SeriesKind::Renewal if is_stalled => return causes.add(subject, describe_renewals(context, series)),
+        SeriesKind::Renewal if is_stalled => {
+            return causes.add(subject, describe_renewals(context, series));
+        }
         SeriesKind::RenewalForAnotherName => {
             let old_name = series.get_newest().spec.username.rsplit(':').next().and_then(Name::parse_node_name);
             old_name.iter().for_each(|name| causes.mark_explained(context.format_subject(name)));
             return causes.add_explanation(subject, describe_renamed_requestor(context, series));
         }
-        SeriesKind::ServingFromNonNode => return causes.add_explanation(subject, describe_non_node_requestor(series)),
+        SeriesKind::ServingFromNonNode => {
+            return causes.add_explanation(subject, describe_non_node_requestor(series));
+        }
         _ => return,
     };
     if is_stalled {
@@ -127,13 +131,16 @@ fn describe_renewals(context: &Context, series: &CsrSeries) -> Cause {
         format!("create clusterrolebinding node-client-renewal --clusterrole {role} --group {NODES_GROUP}");
     let (fix, commands) = match context.inputs.other_approvers.has_renewal_binding {
         Some(true) => (
-            format!("{NODES_GROUP} is bound to the selfnodeclient role, so check that kube-controller-manager runs:"),
+            format!(
+                "{NODES_GROUP} is bound to the selfnodeclient role, so check that \
+                 kube-controller-manager runs:"
+            ),
             vec![format_controller_manager_command(context)],
         ),
         Some(false) => (
             format!(
-                "kube-controller-manager approves them only if {NODES_GROUP} has the selfnodeclient \
-                 role, and no ClusterRoleBinding grants it. Create one:"
+                "kube-controller-manager approves them only if {NODES_GROUP} has the \
+                 selfnodeclient role, and no ClusterRoleBinding grants it. Create one:"
             ),
             vec![context.format_command(&create_binding)],
         ),
@@ -166,8 +173,8 @@ fn describe_renamed_requestor(context: &Context, series: &CsrSeries) -> Cause {
     let fix = format!(
         "Check the hostname of that machine ({}). If it changed by accident, change it back. To \
          keep it, delete the old Node, remove /var/lib/kubelet/pki/kubelet-client-current.pem and \
-         restart the kubelet with a bootstrap kubeconfig. Do not approve the CSR: if no machine was \
-         renamed, that node is impersonating another.",
+         restart the kubelet with a bootstrap kubeconfig. Do not approve the CSR: if no machine \
+         was renamed, that node is impersonating another.",
         context.distribution.get_hostname_sources()
     );
     build_cause("RenewalForAnotherName", "Kubelets use the certificate of another name", evidence, &fix)
@@ -176,7 +183,8 @@ fn describe_renamed_requestor(context: &Context, series: &CsrSeries) -> Cause {
 fn describe_non_node_requestor(series: &CsrSeries) -> Cause {
     let csr = series.get_newest();
     let evidence = format!(
-        "{} requests a serving certificate for {} as {}, which is not a node in the group {NODES_GROUP}.",
+        "{} requests a serving certificate for {} as {}, which is not a node in the group \
+         {NODES_GROUP}.",
         csr.name,
         series.name,
         quote_text(&csr.spec.username)
@@ -207,8 +215,8 @@ fn add_unsigned_csrs(context: &Context, causes: &mut CauseList) {
         }
         let evidence =
             format!("{} was approved {} ago and has no status.certificate.", csr.name, text::format_duration(age));
-        let fix = "kube-controller-manager signs them. Check that it runs, and that its signing CA \
-                   has not expired:";
+        let fix = "kube-controller-manager signs them. Check that it runs, and that its signing \
+                   CA has not expired:";
         let cause = build_cause("NotSigned", "CSRs are approved, and not signed", evidence, fix);
         let commands = vec![format_controller_manager_command(context)];
         causes.add(context.format_subject(name), Cause { commands, ..cause });

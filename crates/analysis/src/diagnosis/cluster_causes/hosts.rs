@@ -1,8 +1,10 @@
 //! Hosts that have not reached their first CSR, or their Node.
 
 use rules::{
+    decision::Code,
     inventory::{Host, InventoryRecord, RecordCondition},
     model::resource::Kind,
+    store::TrackingReader,
     text,
 };
 
@@ -14,6 +16,7 @@ use crate::{
     diagnosis::Cause,
     distribution::Distribution,
     host_status::{HostProgress, Stage},
+    warnings::describe_revocation,
 };
 
 /// The stages of an Agent before its host boots the installed system.
@@ -24,6 +27,22 @@ const AGENT_INSTALLATION_STAGES: [&str; 5] = [
     "Waiting for control plane",
     "Waiting for bootkube",
 ];
+
+/// A revoked host that has a CSR is reported with that hold.
+pub(super) fn add_revoked_hosts(context: &Context, causes: &mut CauseList) {
+    let hosts = context.status.hosts.iter();
+    for progress in hosts.filter(|progress| progress.stage != Stage::Held && progress.held_client_csr.is_none()) {
+        let host = progress.host;
+        let Some(description) = describe_revocation(&TrackingReader::new(context.store), host) else {
+            continue;
+        };
+        let fix = "If a machine was stolen or scrapped, delete its Node and its host. Otherwise \
+                   run `credentials create` for it, and install the new credential.";
+        let title = "The credentials of these hosts are revoked";
+        let code = Code::CredentialRevoked.to_string();
+        causes.add_explanation(host.to_string(), build_cause(&code, title, format!("{host}: {description}"), fix));
+    }
+}
 
 pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
     for progress in context.status.hosts.iter().filter(|progress| progress.is_expected()) {
@@ -97,7 +116,8 @@ fn format_no_csr_fix(context: &Context, host: &Host) -> String {
         ""
     };
     format!(
-        "The fault is before approval. Check each host's power, boot and {configuration}, and read `{}`.{token_advice}",
+        "The fault is before approval. Check each host's power, boot and {configuration}, and \
+         read `{}`.{token_advice}",
         distribution.get_log_command()
     )
 }

@@ -68,7 +68,9 @@ fn add_unreachable_nodes(context: &Context, causes: &mut CauseList) {
     let requested_at: HashMap<&Name, Option<Timestamp>> =
         client_series.map(|series| (&series.name, series.get_newest().spec.created_at)).collect();
     let unmatched = context.status.unmatched_nodes.iter().filter(|node| {
-        let Some(since) = node.get_unreachable_since() else { return false };
+        let Some(since) = node.get_unreachable_since() else {
+            return false;
+        };
         requested_at.get(&node.name).is_none_or(|created_at| *created_at <= Some(since))
     });
     for (node, subject) in matched.chain(unmatched.map(|node| (*node, node.name.to_string()))) {
@@ -83,15 +85,15 @@ fn add_unreachable_nodes(context: &Context, causes: &mut CauseList) {
 fn get_unreachable_fix(context: &Context) -> &'static str {
     match context.distribution {
         Distribution::OpenShift | Distribution::Talos => {
-            "Power the hosts on. If their certificates have expired, they then need \
-             `approve --recover --wait`."
+            "Power the hosts on. If their certificates have expired, they then need `approve \
+             --recover --wait`."
         }
         Distribution::Other => {
-            "Power the hosts on. If their certificates have expired, they then need \
-             `approve --recover --wait`. A kubeadm host then sends no CSR, and its kubelet exits at \
-             start, because kubeadm deleted /etc/kubernetes/bootstrap-kubelet.conf after the join. \
-             Restore that file with a token from `kubeadm token create`; docs/recovery.md has the \
-             commands."
+            "Power the hosts on. If their certificates have expired, they then need `approve \
+             --recover --wait`. A kubeadm host then sends no CSR, and its kubelet exits at start, \
+             because kubeadm deleted /etc/kubernetes/bootstrap-kubelet.conf after the join. \
+             Restore that file with a token from `kubeadm token create`; docs/recovery.md#kubeadm \
+             has the commands."
         }
     }
 }
@@ -121,7 +123,8 @@ fn describe_missing_serving_csr(context: &Context, node: &Node) -> Option<Cause>
     }
     if node.addresses.is_empty() {
         let evidence = format!(
-            "Node {} has no IP address in status.addresses, so its kubelet requests no serving certificate.",
+            "Node {} has no IP address in status.addresses, so its kubelet requests no serving \
+             certificate.",
             node.name
         );
         let fix = format!(
@@ -142,7 +145,8 @@ fn describe_missing_serving_csr(context: &Context, node: &Node) -> Option<Cause>
         client_csr.name
     );
     let fix = format!(
-        "Check that each kubelet has serverTLSBootstrap: true like this cluster's others, and read `{}`.",
+        "Check that each kubelet has serverTLSBootstrap: true like this cluster's others, and \
+         read `{}`.",
         context.distribution.get_log_command()
     );
     Some(build_cause("NoServingCsr", "New Nodes request no serving certificate", evidence, &fix))

@@ -164,9 +164,9 @@ impl<'a> Predictor<'a> {
         // No other fix with a command is safe without a CSR to test it on.
         let fix = match (remedy.command, reason) {
             (None, _) => remedy.advice,
-            (Some(_), Reason::NoMatchingHost(_)) => {
-                "If these Nodes are yours, add them to the inventory or to the policy's hosts.".into()
-            }
+            (Some(_), Reason::NoMatchingHost(_)) => "If these Nodes are yours, add them to the \
+                                                     inventory or to the policy's hosts."
+                .into(),
             (Some(_), _) => "Check which machine has that value, and correct the Node or the inventory.".into(),
         };
         Some(build_cause(&code, &format!("Serving renewals will be held for {code}"), evidence, &fix))
@@ -201,7 +201,10 @@ fn add_first_requests(context: &Context, causes: &mut CauseList) {
     };
     let hosts = context.status.hosts.iter().map(|progress| progress.host);
     let incomplete_hosts: HashSet<String> = hosts.filter(gets_addresses_later).map(Host::to_string).collect();
-    let fix = format!("Add each host's address to its annotation {ADDRESSES_ANNOTATION}, or to the policy's hosts.");
+    let fix = format!(
+        "Add each host's address to its annotation {ADDRESSES_ANNOTATION}, or to the policy's \
+         hosts."
+    );
     for (family, hosts) in list_predicted_holds(store) {
         let title = format!("Serving CSRs will be held for {} addresses", family.as_str());
         for host in hosts.into_iter().filter(|host| !incomplete_hosts.contains(host)) {
