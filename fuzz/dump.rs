@@ -7,7 +7,7 @@ use analysis::host_status::ClusterStatus;
 use jiff::Timestamp;
 use metal_csr_approver::{
     dump::{Dump, DumpOptions},
-    import::{Import, ImportError},
+    import::{HostSelection, Import, ImportError, PolicyEditor},
     report::{Format, Report, explain::ExplainReport, hosts::HostsReport, requests::ApproveReport},
 };
 use rules::{
@@ -29,7 +29,8 @@ fn assert_report_printable(report: &impl Report) {
 /// A file that is accepted must yield a valid policy.
 fn check_import(text: &str) {
     let mut import = Import::default();
-    match import.add_file("input", text).and_then(|()| import.build_policy(Vec::new(), None)) {
+    let result = import.add_file("input", text);
+    match result.and_then(|()| import.build_policy(PolicyEditor::default(), &HostSelection::default(), Vec::new())) {
         Ok(policy) => assert_printable(&policy.yaml),
         Err(ImportError::Render(cause)) => panic!("{cause}"),
         Err(error) => assert_printable(&error.to_string()),

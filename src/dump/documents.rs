@@ -44,7 +44,10 @@ pub(super) fn parse_file(file: TextFile, options: &DumpOptions) -> Result<Parsed
     let mut parser = FileParser { text: &text, options, has_objects: false, file: ParsedFile::default() };
     parser.file.name.clone_from(&source.name);
     let result = parser.parse_text(source.selection);
-    if source.selection == Selection::Required && parser.file.kinds.is_empty() && select::is_host_list(&text) {
+    if source.selection == Selection::Required
+        && parser.file.kinds.is_empty()
+        && crate::import::resembles_host_list(&text)
+    {
         let cause = "this is a host list, not saved Kubernetes objects; convert it with `hosts --import FILE`, \
                      and pass a policy with --policy";
         return Err(source.make_error(cause));

@@ -183,10 +183,3 @@ pub(super) fn has_only_unrelated_objects(text: &str) -> bool {
 pub(super) fn get_api_group(api_version: &str) -> &str {
     api_version.rsplit_once('/').unwrap_or_default().0
 }
-
-/// Whether `text` resembles a file for `hosts --import`.
-pub(super) fn is_host_list(text: &str) -> bool {
-    static MARKER: LazyLock<Regex> =
-        LazyLock::new(|| compile_regex(r"(?m-u)^(?:baseDomain|rendezvousIP|hosts)[ \t]*:|^[ \t]*<network\b"));
-    MARKER.is_match(text)
-}

@@ -1,13 +1,22 @@
 //! The OpenShift installer's install-config.yaml, agent-config.yaml and nodes-config.yaml.
 
+use std::sync::LazyLock;
+
+use regex::Regex;
 use rules::model::{address, name::Name};
 use serde::{
     Deserialize,
     de::{DeserializeOwned, IgnoredAny},
 };
-use serde_saphyr::Spanned;
+use serde_saphyr::{
+    DuplicateKeyPolicy, Spanned,
+    granit_parser::{Event, Parser},
+};
 
-use super::{DNS_NAME, HOSTNAME, HostList, IP_ADDRESS, ListedHost, MAC_ADDRESS, ValueType};
+use super::{
+    host_list::{HostList, ListedHost},
+    value_type::{DNS_NAME, HOSTNAME, IP_ADDRESS, MAC_ADDRESS, ValueType},
+};
 
 const UNKNOWN_FORMAT: &str = "expected install-config.yaml, agent-config.yaml, nodes-config.yaml or the output of \
                               `virsh net-dumpxml`; pass saved objects with --from, and a policy with --policy";
@@ -35,14 +44,15 @@ const BOOLEAN: ValueType<bool> = ValueType {
 type Text = Option<Spanned<String>>;
 
 /// The three files have no conflicting keys, and agent-config.yaml may lack its `kind`, so one type reads them all.
+/// Keys are in lower case: see [`convert_scalars_to_lowercase`].
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct Config {
+    #[serde(rename = "basedomain")]
     base_domain: Text,
     metadata: Option<Metadata>,
     platform: Option<Platforms>,
     hosts: Option<Vec<Spanned<AgentHost>>>,
-    #[serde(rename = "rendezvousIP")]
+    #[serde(rename = "rendezvousip")]
     rendezvous_ip: Option<IgnoredAny>,
 }
 
@@ -61,13 +71,13 @@ struct Platforms {
 
 #[derive(Deserialize)]
 struct Platform<Hosts> {
-    #[serde(rename = "apiVIP")]
+    #[serde(rename = "apivip")]
     api_vip: Text,
-    #[serde(rename = "apiVIPs")]
+    #[serde(rename = "apivips")]
     api_vips: Option<Vec<Text>>,
-    #[serde(rename = "ingressVIP")]
+    #[serde(rename = "ingressvip")]
     ingress_vip: Text,
-    #[serde(rename = "ingressVIPs")]
+    #[serde(rename = "ingressvips")]
     ingress_vips: Option<Vec<Text>>,
     hosts: Option<Hosts>,
 }
@@ -75,23 +85,23 @@ struct Platform<Hosts> {
 #[derive(Deserialize)]
 struct InstallHost {
     name: Text,
-    #[serde(rename = "bootMACAddress")]
+    #[serde(rename = "bootmacaddress")]
     boot_mac_address: Text,
-    #[serde(rename = "networkConfig")]
+    #[serde(rename = "networkconfig")]
     network_config: Option<NetworkConfig>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct AgentHost {
     hostname: Text,
     interfaces: Option<Vec<AgentInterface>>,
+    #[serde(rename = "networkconfig")]
     network_config: Option<NetworkConfig>,
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
 struct AgentInterface {
+    #[serde(rename = "macaddress")]
     mac_address: Text,
 }
 
@@ -122,8 +132,16 @@ struct AddressEntry {
 }
 
 pub(super) fn parse_config(yaml: &str) -> Result<HostList, String> {
-    deserialize_documents::<IgnoredAny>(yaml, "invalid YAML syntax or duplicate key")?;
-    let configs = deserialize_documents::<Config>(yaml, &format!("value of the wrong type; {UNKNOWN_FORMAT}"))?;
+    if let Err(position) = deserialize_documents::<IgnoredAny>(yaml, DuplicateKeyPolicy::Error) {
+        return Err(if resembles_config(yaml) {
+            format!("{position}invalid YAML syntax or duplicate key")
+        } else {
+            format!("unsupported format; {UNKNOWN_FORMAT}")
+        });
+    }
+    // Two keys that are not read, such as labels, may differ only in case.
+    let configs = deserialize_documents::<Config>(&convert_scalars_to_lowercase(yaml), DuplicateKeyPolicy::PassThrough)
+        .map_err(|position| format!("{position}value of the wrong type; {UNKNOWN_FORMAT}"))?;
     let is_host_list =
         |config: &Config| config.base_domain.is_some() || config.hosts.is_some() || config.rendezvous_ip.is_some();
     if !configs.iter().any(is_host_list) {
@@ -151,13 +169,36 @@ pub(super) fn parse_config(yaml: &str) -> Result<HostList, String> {
     Ok(list)
 }
 
-/// The error has `cause` and the position. The parser's own message can quote the input.
-fn deserialize_documents<T: DeserializeOwned>(yaml: &str, cause: &str) -> Result<Vec<T>, String> {
-    serde_saphyr::from_multiple_with_options(yaml, build_schemaless_options(yaml)).map_err(|error| {
-        let position = error
-            .location()
-            .map_or_default(|location| format!("line {}, column {}: ", location.line(), location.column()));
-        position + cause
+/// Whether `text` has a top-level key of one of the files, even if it does not parse.
+pub(super) fn resembles_config(text: &str) -> bool {
+    static KEY: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?im-u)^(?:baseDomain|rendezvousIP|hosts)[ \t]*:").expect("a constant pattern"));
+    KEY.is_match(text)
+}
+
+/// The installer decodes with Go's `encoding/json`, which ignores the case of keys. No value that
+/// is read depends on its case, and every position stays the same.
+fn convert_scalars_to_lowercase(yaml: &str) -> String {
+    let mut converted = yaml.to_owned();
+    for (event, span) in Parser::new_from_str(yaml).flatten() {
+        // Escape sequences depend on their case.
+        if let Event::Scalar { .. } = event
+            && let Some(scalar) = span.byte_range().and_then(|range| converted.get_mut(range))
+            && !scalar.contains('\\')
+        {
+            scalar.make_ascii_lowercase();
+        }
+    }
+    converted
+}
+
+/// The error is only the position, as a prefix. The parser's own message can quote the input.
+fn deserialize_documents<T: DeserializeOwned>(
+    yaml: &str,
+    duplicate_keys: DuplicateKeyPolicy,
+) -> Result<Vec<T>, String> {
+    serde_saphyr::from_multiple_with_options(yaml, build_schemaless_options(yaml, duplicate_keys)).map_err(|error| {
+        error.location().map_or_default(|location| format!("line {}, column {}: ", location.line(), location.column()))
     })
 }
 
@@ -225,11 +266,12 @@ fn parse_host<'a>(
 }
 
 /// For reading YAML without a schema: a value that only looks like a boolean or an octal number stays text.
-fn build_schemaless_options(yaml: &str) -> serde_saphyr::Options {
+fn build_schemaless_options(yaml: &str, duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
     // The default limits, raised by what the text itself can hold.
     let length = yaml.len();
     serde_saphyr::options! {
         with_snippet: false,
+        duplicate_keys: duplicate_keys,
         strict_booleans: true,
         leading_zero_numbers_as_strings: true,
         budget: serde_saphyr::budget! {

@@ -6,7 +6,10 @@ use rules::model::{
     name::Name,
 };
 
-use super::{DNS_NAME, HOSTNAME, HostList, IP_ADDRESS, ListedHost, MAC_ADDRESS, ValueType, merge};
+use super::{
+    host_list::{DnsRecord, HostList, ListedHost},
+    value_type::{DNS_NAME, HOSTNAME, IP_ADDRESS, MAC_ADDRESS, ValueType},
+};
 
 pub(super) fn parse_network(xml: &str) -> Result<HostList, String> {
     let document = Document::parse(xml).map_err(|error| match error {
@@ -30,7 +33,7 @@ pub(super) fn parse_network(xml: &str) -> Result<HostList, String> {
         let Some(address) = parse_attribute(&IP_ADDRESS, record, "ip")? else { continue };
         let hostnames = find_elements(record, &["hostname"]).into_iter().filter_map(|hostname| hostname.text());
         let names = hostnames.filter_map(|name| Name::parse_dns_name(name.trim().trim_start_matches("*.")));
-        add_dns_record(&mut list, names.collect(), address);
+        list.dns_records.push(DnsRecord { names: names.collect(), address });
     }
     // libvirt has no wildcard records, so labs give the ingress VIP as the dnsmasq option `address=/DOMAIN/IP`.
     for option in find_elements(network, &["options", "option"]) {
@@ -39,17 +42,9 @@ pub(super) fn parse_network(xml: &str) -> Result<HostList, String> {
             continue;
         };
         let names = domains.split('/').filter_map(|name| Name::parse_dns_name(name.trim_start_matches(['*', '.'])));
-        add_dns_record(&mut list, names.collect(), address);
+        list.dns_records.push(DnsRecord { names: names.collect(), address });
     }
     Ok(list)
-}
-
-fn add_dns_record(list: &mut HostList, names: Vec<Name>, address: std::net::IpAddr) {
-    if names.iter().any(merge::is_cluster_endpoint) {
-        list.vips.push(address);
-    } else {
-        list.dns_records.push((names, address));
-    }
 }
 
 /// The descendants of `parent` at a path of tag names, in any XML namespace.

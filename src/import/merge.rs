@@ -1,23 +1,18 @@
 //! Merges the entries that describe one host, by name or by MAC address.
 
-use std::{
-    collections::{HashMap, HashSet},
-    net::IpAddr,
-};
+use std::collections::HashMap;
 
 use rules::model::{address::Mac, name::Name};
 
-use super::{HostList, ImportError, ListedHost, list_unique};
+use super::{
+    error::ImportError,
+    host_list::{HostList, ListedHost, normalize_name},
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Identifier<'a> {
     Name(&'a str),
     Mac(Mac),
-}
-
-/// `worker-0` and `worker-0.DOMAIN` are one name.
-fn normalize_name<'a>(name: &'a Name, domains: &[Name]) -> &'a str {
-    name.get_trusted_label(domains).unwrap_or(name.as_str())
 }
 
 fn list_identifiers<'a>(host: &'a ListedHost, domains: &'a [Name]) -> impl Iterator<Item = Identifier<'a>> {
@@ -26,7 +21,7 @@ fn list_identifiers<'a>(host: &'a ListedHost, domains: &'a [Name]) -> impl Itera
 }
 
 /// Returns one host for each connected component of entries, in order of first appearance.
-pub(super) fn merge_hosts(lists: &[HostList], domains: &[Name]) -> Result<Vec<ListedHost>, ImportError> {
+pub(super) fn merge_hosts(lists: &[&HostList], domains: &[Name]) -> Result<Vec<ListedHost>, ImportError> {
     let entries: Vec<(usize, &ListedHost)> = (lists.iter().enumerate())
         .flat_map(|(list_index, list)| list.hosts.iter().map(move |host| (list_index, host)))
         .collect();
@@ -48,7 +43,8 @@ pub(super) fn merge_hosts(lists: &[HostList], domains: &[Name]) -> Result<Vec<Li
         let component: Vec<_> = component.into_iter().map(|index| entries[index]).collect();
         check_component(&component, lists, domains)?;
         if !component.is_empty() {
-            hosts.push(combine_entries(component.iter().map(|(_, host)| *host)));
+            let entries: Vec<_> = component.iter().map(|(_, host)| *host).collect();
+            hosts.push(ListedHost::combine(&entries));
         }
     }
     Ok(hosts)
@@ -58,7 +54,7 @@ pub(super) fn merge_hosts(lists: &[HostList], domains: &[Name]) -> Result<Vec<Li
 /// them over a copied MAC address would give each the other's names and addresses.
 fn check_component(
     component: &[(usize, &ListedHost)],
-    lists: &[HostList],
+    lists: &[&HostList],
     domains: &[Name],
 ) -> Result<(), ImportError> {
     let named: Vec<_> =
@@ -71,40 +67,4 @@ fn check_component(
         }
     }
     Ok(())
-}
-
-fn combine_entries<'a>(entries: impl Iterator<Item = &'a ListedHost> + Clone) -> ListedHost {
-    ListedHost {
-        names: list_unique(entries.clone().flat_map(|host| host.names.clone())),
-        addresses: list_unique(entries.clone().flat_map(|host| host.addresses.clone())),
-        macs: list_unique(entries.clone().flat_map(|host| host.macs.clone())),
-        is_imported: entries.into_iter().any(|host| host.is_imported),
-    }
-}
-
-/// Whether `name` is the API's or the ingress's.
-pub(super) fn is_cluster_endpoint(name: &Name) -> bool {
-    matches!(name.get_first_label(), Some("api" | "api-int")) || name.as_str().split('.').any(|label| label == "apps")
-}
-
-/// The declared VIPs, and the addresses of the DNS records that describe no host.
-pub(super) fn list_vips(lists: &[HostList], hosts: &[ListedHost], unnamed_hosts: &[ListedHost]) -> Vec<IpAddr> {
-    let addresses: HashSet<_> = hosts.iter().chain(unnamed_hosts).flat_map(|host| &host.addresses).collect();
-    let labels: HashSet<_> = hosts.iter().flat_map(|host| &host.names).filter_map(Name::get_first_label).collect();
-    let records = lists.iter().flat_map(|list| &list.dns_records).filter(|(names, address)| {
-        !addresses.contains(address)
-            && !names.iter().filter_map(Name::get_first_label).any(|label| labels.contains(label))
-    });
-    list_unique(lists.iter().flat_map(|list| list.vips.clone()).chain(records.map(|(_, address)| *address)))
-}
-
-/// Warnings for the host addresses that could never be approved.
-pub(super) fn list_address_conflicts(hosts: &[ListedHost], vips: &[IpAddr]) -> Vec<String> {
-    let mut owners: HashMap<IpAddr, String> = vips.iter().map(|vip| (*vip, "in reservedAddresses".into())).collect();
-    let addresses = hosts.iter().flat_map(|host| host.addresses.iter().map(move |address| (host.describe(), address)));
-    let find_conflict = |(host, address): (String, &IpAddr)| {
-        let owner = owners.insert(*address, format!("an address of host {host}"))?;
-        Some(format!("address {address} of host {host} is also {owner}; requests for it are held until one is removed"))
-    };
-    addresses.filter_map(find_conflict).collect()
 }

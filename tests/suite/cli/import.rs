@@ -1,4 +1,4 @@
-//! `hosts --import`, and `--join-for`.
+//! `hosts --import`, `hosts --export`, and `--join-for`.
 
 use std::fs;
 
@@ -74,13 +74,13 @@ const LIBVIRT_NETWORK: &str = "<network xmlns:dnsmasq='urn:example:dnsmasq'>
 /// Runs `hosts --import` on `files`, named `0`, `1` and so on, with `policy.yaml` in the same directory.
 fn run_import(files: &[&str], policy: &str, flags: &[&str]) -> CommandOutput {
     let directory = TempDir::new().unwrap();
-    let mut command = build_command(&["hosts", "--import"]);
+    let mut command = build_command(&[&["hosts"], flags, &["--import"]].concat());
     for (index, text) in files.iter().enumerate() {
         fs::write(directory.path().join(index.to_string()), text).unwrap();
         command.arg(index.to_string());
     }
     fs::write(directory.path().join("policy.yaml"), policy).unwrap();
-    let output = CommandOutput::capture(command.current_dir(&directory).args(flags), b"");
+    let output = CommandOutput::capture(command.current_dir(&directory), b"");
     assert!(!format!("{output:?}").contains("secret-"), "{output:?}");
     output
 }
@@ -160,15 +160,93 @@ fn two_hosts_of_one_file_never_merge() {
         .assert_error(&["1: hosts worker-0.ocp.lab.example and worker-2"]);
 }
 
-#[test]
-fn a_host_address_that_is_also_a_vip_stays_reserved() {
-    let output = run_import(&[&LIBVIRT_NETWORK.replace("'192.0.2.5'", "'192.0.2.21'")], "", &[]);
-    assert_eq!(parse_policy(&output)["reservedAddresses"][0], "192.0.2.21");
-    assert!(output.stderr.contains("192.0.2.21 of host worker-1 is also in reservedAddresses"), "{output:?}");
+/// A network whose `api` and `apps` records have the address of its first host.
+fn build_network_without_vip(names: &[&str]) -> String {
+    let entries = (20..).zip(names).map(|(number, name)| format!("<host name='{name}' ip='192.0.2.{number}'/>"));
+    format!(
+        "<network><dns><host ip='192.0.2.20'><hostname>api</hostname><hostname>a.apps.lab</hostname></host></dns>\
+         <ip><dhcp>{}</dhcp></ip></network>",
+        entries.collect::<Vec<_>>().concat()
+    )
 }
 
 #[test]
-fn an_import_keeps_the_base_policy_and_opens_only_imported_hosts() {
+fn the_api_address_is_reserved_unless_its_host_is_known_to_be_a_node() {
+    let (reserved, unreserved) = (json!(["192.0.2.20"]), Value::Null);
+    let with_policy = ["--policy", "policy.yaml"];
+    for (names, policy, args, expected) in [
+        (&["cp"][..], "", &[][..], &unreserved),
+        (&["cp", "worker"], "", &["cp", "worker"], &unreserved),
+        (&["cp", "worker"], "hosts: [{name: cp, addresses: [192.0.2.20]}]", &with_policy, &unreserved),
+        (&["lb", "worker"], "", &[], &reserved),
+        (&["lb", "worker"], "", &["worker"], &reserved),
+        (&["lb"], "hosts: [{name: worker}]", &with_policy, &reserved),
+        (&["lb", "worker"], "hosts: [{name: worker, addresses: [192.0.2.21]}]", &with_policy, &reserved),
+    ] {
+        let output = run_import(&[&build_network_without_vip(names)], policy, args);
+        assert_eq!(parse_policy(&output)["reservedAddresses"], *expected, "{names:?} {args:?}");
+    }
+    let output = run_import(&[&build_network_without_vip(&["lb", "worker"])], "", &[]);
+    assert!(output.stderr.contains("192.0.2.20 of host lb is also in reservedAddresses"), "{output:?}");
+
+    let declared_vip = INSTALL_CONFIG.replace("192.0.2.10", "192.0.2.20");
+    assert_eq!(parse_policy(&run_import(&[&declared_vip], "", &["worker-0"]))["reservedAddresses"][2], "192.0.2.20");
+}
+
+#[test]
+fn only_named_hosts_are_added_or_reopened() {
+    let network = build_network_without_vip(&["lb", "worker-0", "worker-1", "worker-2.lab.example", "registry"]);
+    let base =
+        "domains: [lab.example]\nhosts:\n- {name: worker-0, joinUntil: 2020-01-01T00:00:00Z}\n- {name: worker-1}";
+    let import_hosts = |names: &[&str]| {
+        run_import(&[&network], base, &[names, &["--policy", "policy.yaml", "--join-for", "1h"]].concat())
+    };
+    let output = import_hosts(&["Worker-2", "worker-1.lab.example"]);
+    let hosts = &parse_policy(&output)["hosts"];
+    let deadline = hosts[2]["joinUntil"].as_str().unwrap();
+    let expected = json!([
+        {"name": "worker-0", "joinUntil": "2020-01-01T00:00:00Z"},
+        {"name": "worker-1", "addresses": ["192.0.2.22"], "joinUntil": deadline},
+        {"name": "worker-2.lab.example", "addresses": ["192.0.2.23"], "joinUntil": deadline},
+    ]);
+    assert_eq!(*hosts, expected);
+    let expected_notes = [
+        "note: added 192.0.2.20 to reservedAddresses",
+        "note: added 192.0.2.22 to host worker-1",
+        &format!("note: set joinUntil of host worker-1 to {deadline}"),
+        &format!("note: added host worker-2.lab.example, with joinUntil {deadline}"),
+    ];
+    assert_eq!(output.stderr.lines().collect::<Vec<_>>(), expected_notes);
+
+    let output = import_hosts(&[]);
+    let hosts = &parse_policy(&output)["hosts"];
+    assert_eq!([&hosts[0]["joinUntil"], &hosts[1]["joinUntil"]], [&json!("2020-01-01T00:00:00Z"), &Value::Null]);
+    assert!(output.stderr.contains("added host registry, with joinUntil"), "{output:?}");
+    import_hosts(&["worker-9"]).assert_error(&["\"worker-9\" matches none", "worker-2.lab.example"]);
+}
+
+#[test]
+fn the_case_of_keys_is_ignored_as_in_the_installer() {
+    let unread_keys = "labels: {a: &x \"\\L\", A: &X 1}\n";
+    for config in [INSTALL_CONFIG, AGENT_CONFIG] {
+        let expected = import_files(&[config]);
+        for variant in [config.to_lowercase(), config.to_uppercase(), format!("{unread_keys}{config}")] {
+            assert_eq!(import_files(&[&variant]), expected, "{variant}");
+        }
+    }
+}
+
+#[test]
+fn an_install_config_without_hosts_is_reported() {
+    let config = "baseDomain: lab.example\nmetadata: {name: ocp}\nplatform:\n  none: {}\n";
+    let output = run_import(&[config], "", &[]);
+    assert_eq!(parse_policy(&output), json!({"domains": ["ocp.lab.example"]}));
+    assert!(output.stderr.contains("0 lists no hosts") && output.stderr.contains("agent-config.yaml"), "{output:?}");
+    assert_eq!(run_import(&[config, LIBVIRT_NETWORK], "", &[]).stderr, "");
+}
+
+#[test]
+fn an_import_keeps_the_base_policy_and_opens_only_new_hosts() {
     let base = "joinWindow: 3h\napproveServing: false\nlimits: {namePattern: '[a-z0-9.-]+'}\ndomains: [other.example] # lab 2\n\
                 reservedAddresses: [192.0.2.5, 198.51.100.0/28]\nrenewal: {caConfigMap: a/b}\nhosts:\n\
                 - {name: 007, joinUntil: 2020-01-01T00:00:00Z}\n- {name: worker-0, addresses: [192.0.2.77]} # rack 1\n";
@@ -186,8 +264,9 @@ fn an_import_keeps_the_base_policy_and_opens_only_imported_hosts() {
     for commented in ["# lab 2\ndomains:", "# rack 1\n  - name: \"worker-0\""] {
         assert!(output.stdout.contains(commented), "{output:?}");
     }
-    assert!(hosts[1]["joinUntil"].is_string() && hosts[2]["joinUntil"].is_string());
-    assert_eq!(run_import(&[INSTALL_CONFIG], &output.stdout, &["--policy", "policy.yaml"]), output);
+    assert!(hosts[1]["joinUntil"].is_null() && hosts[2]["joinUntil"].is_string());
+    let repeated = run_import(&[INSTALL_CONFIG], &output.stdout, &["--policy", "policy.yaml", "--join-for", "9h"]);
+    assert_eq!((repeated.stdout, &*repeated.stderr), (output.stdout, ""));
 }
 
 #[test]
@@ -222,6 +301,41 @@ fn join_for_sets_the_deadline_of_an_export() {
 }
 
 #[test]
+fn an_export_keeps_the_base_policy_and_changes_only_named_entries() {
+    let directory = TempDir::new().unwrap();
+    let entry = json!({"name": "worker-0", "addresses": ["192.0.2.77"], "requestor": "system:bootstrap:abcdef"});
+    let base = json!({"approveClient": false, "domains": ["lab.example"], "hosts": [entry]});
+    fs::write(directory.path().join("policy.yaml"), base.to_string()).unwrap();
+    let nodes = json!([
+        build_node("worker-0.lab.example", START, &["192.0.2.20"]),
+        build_node("worker-1", START, &["192.0.2.21"]),
+    ]);
+    let export_nodes = |args: &[&str]| {
+        let mut command = build_command(&["hosts", "--export", "--from", "-", "--policy", "policy.yaml"]);
+        CommandOutput::capture(command.args(args).current_dir(&directory), nodes.to_string().as_bytes())
+    };
+    let output = export_nodes(&["--join-for", "1h"]);
+    let policy = parse_policy(&output);
+    let added = json!({"name": "worker-1", "addresses": ["192.0.2.21"], "joinUntil": policy["hosts"][1]["joinUntil"]});
+    assert_eq!(policy, base.clone().with_field("hosts", [&entry, &added]));
+    assert!(output.stderr.contains("note: added host worker-1"), "{output:?}");
+
+    let expected = base
+        .with_field("hosts.0.names", ["worker-0.lab.example"])
+        .with_field("hosts.0.addresses", ["192.0.2.77", "192.0.2.20"]);
+    assert_eq!(parse_policy(&export_nodes(&["worker-0"])), expected);
+}
+
+#[test]
+fn an_export_without_hosts_is_a_mapping() {
+    for nodes in [vec![], vec![build_node("localhost", START, &[])]] {
+        let mut command = build_command(&["hosts", "--export", "--from", "-"]);
+        let output = CommandOutput::capture(&mut command, build_list(&nodes).to_string().as_bytes());
+        assert!(parse_policy(&output).is_object(), "{output:?}");
+    }
+}
+
+#[test]
 fn errors_give_the_line_and_never_a_value() {
     for (original, replacement, expected) in [
         ("password: secret-password", "password: *secret-password", "line 13, column 21: invalid YAML"),
@@ -246,8 +360,11 @@ fn errors_give_the_line_and_never_a_value() {
     run_import(&[INSTALL_CONFIG], "", &["--policy", "policy.yaml"]).assert_error(&["policy.yaml is empty"]);
     run_import(&["<domain/>"], "", &[]).assert_error(&["virsh net-dumpxml"]);
     run_import(&["<network/>"], "", &[]).assert_error(&["found no host"]);
-    for other in ["", "kind: Node", "hosts: [{name: worker-0}]"] {
-        run_import(&[other], "", &[]).assert_error(&["expected install-config.yaml", "--policy"]);
+    let dhcpd_conf = "# leases\nhost worker-0 {\n  # rack 1\n  hardware ethernet 52:54:00:00:00:10;\n}\n";
+    for other in ["", "kind: Node", "hosts: [{name: worker-0}]", dhcpd_conf] {
+        let output = run_import(&[other], "", &[]);
+        output.assert_error(&["expected install-config.yaml", "--policy"]);
+        assert!(!output.stderr.contains("invalid YAML"), "{output:?}");
     }
 }
 

@@ -1,25 +1,80 @@
-//! Kubeconfigs that cannot be used, and the secrets in them.
+//! Kubeconfigs that kubectl accepts, those that cannot be used, and the secrets in them.
 
 use std::{
-    io::{Read, Write},
+    fs,
+    io::{BufRead, BufReader, Read, Write},
     net::TcpListener,
+    path::Path,
+    sync::mpsc,
 };
 
 use serde_json::{Value, json};
 
 use crate::harness::*;
 
-fn run_with_kubeconfig(cluster: &Value, user: &Value) -> CommandOutput {
-    let kubeconfig = json!({
+fn build_kubeconfig(cluster: &Value, user: &Value) -> Value {
+    json!({
         "current-context": "a",
         "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
         "clusters": [{"name": "a", "cluster": cluster}],
         "users": [{"name": "a", "user": user}],
+    })
+}
+
+fn run_with_kubeconfig(cluster: &Value, user: &Value) -> CommandOutput {
+    let kubeconfig = build_kubeconfig(cluster, user).to_string();
+    CommandOutput::capture(&mut build_command(&["hosts", "--kubeconfig", "/dev/stdin"]), kubeconfig.as_bytes())
+}
+
+/// The `Authorization` header of the first request with `KUBECONFIG=first:second`. `first` has an
+/// empty `current-context`, and `second` has `user`, whose files are in `directory`.
+fn capture_authorization(directory: &Path, user: &Value) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let server = format!("http://{}", listener.local_addr().unwrap());
+    let cluster = json!({"server": server, "certificate-authority": ""});
+    let [first, second] = ["first", "second"].map(|name| directory.join(name));
+    fs::write(&first, json!({"current-context": "", "clusters": null}).to_string()).unwrap();
+    fs::write(&second, build_kubeconfig(&cluster, user).to_string()).unwrap();
+    let mut command = build_command(&["history"]);
+    command.env("KUBECONFIG", std::env::join_paths([first, second]).unwrap());
+    let (sender, receiver) = mpsc::channel();
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let headers = BufReader::new(&stream).lines().map_while(Result::ok).take_while(|line| !line.is_empty());
+            let authorization = headers.filter_map(|line| line.strip_prefix("authorization: ").map(String::from));
+            _ = sender.send(authorization.collect::<String>());
+            _ = stream.write_all(b"HTTP/1.1 403 Forbidden\r\ncontent-length: 0\r\nconnection: close\r\n\r\n");
+        }
     });
-    CommandOutput::capture(
-        &mut build_command(&["hosts", "--kubeconfig", "/dev/stdin"]),
-        kubeconfig.to_string().as_bytes(),
-    )
+    let output = CommandOutput::capture(&mut command, b"");
+    receiver.try_recv().unwrap_or_else(|_| panic!("no request: {output:?}"))
+}
+
+#[test]
+fn empty_fields_are_absent_and_a_token_file_is_trimmed() {
+    let directory = tempfile::TempDir::new().unwrap();
+    for (name, content) in [("plain", "from-file"), ("lf", "from-file\n"), ("crlf", "from-file\r\n")] {
+        fs::write(directory.path().join(name), content).unwrap();
+    }
+    let version = "client.authentication.k8s.io/v1";
+    let credential = json!({"apiVersion": version, "kind": "ExecCredential", "status": {"token": "from-plugin"}});
+    let plugin = json!({
+        "apiVersion": version, "interactiveMode": "Never", "command": "/bin/echo", "args": [credential.to_string()],
+    });
+    let empty_fields = json!({
+        "token": "inline", "tokenFile": "", "username": "", "password": "", "as": "",
+        "client-certificate": "", "client-key": "", "client-certificate-data": "", "client-key-data": "",
+    });
+    for (user, expected_token) in [
+        (json!({"tokenFile": "lf"}), "from-file"),
+        (json!({"tokenFile": "crlf", "token": "inline"}), "from-file"),
+        (json!({"tokenFile": "plain", "token": "inline"}), "from-file"),
+        (json!({"tokenFile": "missing", "token": "inline"}), "inline"),
+        (json!({"token": "", "exec": plugin}), "from-plugin"),
+        (empty_fields, "inline"),
+    ] {
+        assert_eq!(capture_authorization(directory.path(), &user), format!("Bearer {expected_token}"), "{user}");
+    }
 }
 
 #[test]

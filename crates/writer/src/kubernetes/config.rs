@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use data_encoding::BASE64_MIME;
 use kube::{
     Config,
-    config::{Cluster, Kubeconfig},
+    config::{AuthInfo, Cluster, Kubeconfig},
 };
 use rules::text;
 use rustls::pki_types::{CertificateDer, pem::PemObject};
@@ -67,7 +67,11 @@ impl Access {
         }
         let mut merged = Kubeconfig::default();
         for file in files {
-            let result = Kubeconfig::read_from(file).and_then(|next| merged.merge(next));
+            let result = Kubeconfig::read_from(file).and_then(|mut next| {
+                // kubectl writes an empty one to a file that has none.
+                next.current_context.take_if(|name| name.is_empty());
+                merged.merge(next)
+            });
             merged =
                 result.map_err(|error| ConfigError::from_cause(&format!("kubeconfig {}", file.display()), error))?;
         }
@@ -102,7 +106,9 @@ fn build_config(kubeconfig: &Kubeconfig) -> anyhow::Result<Config> {
 
     let mut config = Config::new(url);
     let user = kubeconfig.auth_infos.iter().find(|entry| Some(&entry.name) == context.user.as_ref());
-    config.auth_info = user.and_then(|entry| entry.auth_info.clone()).unwrap_or_default();
+    if let Some(credentials) = user.and_then(|entry| entry.auth_info.as_ref()) {
+        config.auth_info = normalize_credentials(credentials)?;
+    }
     if let Some(exec) = config.auth_info.exec.as_mut().filter(|exec| exec.provide_cluster_info) {
         exec.cluster = Some(cluster.try_into()?);
     }
@@ -113,19 +119,40 @@ fn build_config(kubeconfig: &Kubeconfig) -> anyhow::Result<Config> {
         !(config.accept_invalid_certs && config.root_cert.is_some()),
         "it sets both certificate-authority and insecure-skip-tls-verify"
     );
-    // kubectl prefers the file, which can be rotated.
-    if config.auth_info.token_file.as_ref().is_some_and(|path| std::path::Path::new(path).is_file()) {
-        config.auth_info.token = None;
-    }
     config.tls_server_name = cluster.tls_server_name.clone().filter(|name| !name.is_empty());
     let proxy_url = cluster.proxy_url.as_deref().filter(|url| !url.is_empty());
     config.proxy_url = proxy_url.map(str::parse).transpose().context("invalid proxy-url")?;
     Ok(config)
 }
 
+/// Makes kube read `credentials` as kubectl does, for which an empty string is an absent field.
+fn normalize_credentials(credentials: &AuthInfo) -> anyhow::Result<AuthInfo> {
+    let mut fields = serde_json::to_value(credentials)?;
+    if let Some(fields) = fields.as_object_mut() {
+        fields.retain(|_, value| value != "" && !value.is_null());
+    }
+    let mut credentials: AuthInfo = serde_json::from_value(fields)?;
+    for path in [&mut credentials.token_file, &mut credentials.client_certificate, &mut credentials.client_key] {
+        path.take_if(|path| is_empty_path(path));
+    }
+    // kubectl prefers the file to `token`, and trims it.
+    if let Some(Ok(content)) = credentials.token_file.as_ref().map(std::fs::read_to_string) {
+        // kube rereads a file every minute, but would send its newline. A `token` is read again
+        // when the API server rejects it.
+        let token = content.trim();
+        credentials.token = if token == content { None } else { Some(token.into()) };
+    }
+    Ok(credentials)
+}
+
+/// kube has resolved an empty path to the kubeconfig's directory.
+fn is_empty_path(path: &str) -> bool {
+    path.is_empty() || path.ends_with('/')
+}
+
 fn read_ca_bundle(cluster: &Cluster) -> anyhow::Result<Option<Vec<Vec<u8>>>> {
-    let [data, path] = [&cluster.certificate_authority_data, &cluster.certificate_authority]
-        .map(|field| field.as_deref().map(str::trim).filter(|value| !value.is_empty()));
+    let data = cluster.certificate_authority_data.as_deref().map(str::trim).filter(|data| !data.is_empty());
+    let path = cluster.certificate_authority.as_deref().map(str::trim).filter(|path| !is_empty_path(path));
     let pem = match (data, path) {
         (Some(data), _) => BASE64_MIME.decode(data.as_bytes())?,
         (None, Some(path)) => std::fs::read(path).with_context(|| path.to_owned())?,
