@@ -1,5 +1,6 @@
 //! What the commands print: text for people, or the same data as JSON or YAML.
 
+pub mod credentials;
 pub mod diagnosis;
 pub mod draft;
 pub mod explain;

@@ -43,6 +43,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let policy_text = options.policy.as_deref().map(read_policy_text).transpose()?;
     let policy = options.policy.as_deref().zip(policy_text.as_deref()).map(|(path, text)| parse_policy(path, text));
     let settings = options.merge_settings(policy.transpose()?.unwrap_or_default(), CommandTarget::Local)?;
+    let mut orphan_note = None;
     let (snapshot, cluster, approvers, approval_failures) = if args.source.is_dump() {
         let dump = args.source.read_dump(options, &settings, auto_approval::build_dump_filter())?;
         let approvers = auto_approval::find_saved_approvers(&dump.objects.whole_objects);
@@ -57,6 +58,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         let approvers = retry_with_backoff(async || auto_approval::read_other_approvers(&clusters.main).await);
         let (snapshot, approvers) = tokio::join!(Snapshot::load_live(options, settings, &clusters), approvers);
         let snapshot = snapshot?;
+        orphan_note = super::credentials::describe_orphans(&clusters, &snapshot.store).await;
         let failures =
             retry_with_backoff(async || read_approval_failures(&clusters.main, &snapshot.store).await).await?;
         (snapshot, clusters.main.get_server().to_owned(), approvers?, failures)
@@ -72,10 +74,11 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     }
     let other_approvers = OtherApprovers { cluster_flags: options.format_cluster_flags(), ..approvers };
     let settings_source = settings_source.describe();
-    let report = DiagnosisReport::new(
+    let mut report = DiagnosisReport::new(
         &store,
         &DiagnosisInputs { cluster, now, settings_source, other_approvers, approval_failures },
     );
+    report.notes.extend(orphan_note);
     match args.source.output {
         Format::Markdown => output::print_text(&crate::report::diagnosis::render_markdown(&report))?,
         format => output::print_report(&report, format)?,

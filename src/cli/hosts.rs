@@ -61,8 +61,7 @@ pub(super) async fn run(options: &Options, args: &HostsArgs) -> anyhow::Result<E
 }
 
 async fn print_hosts(options: &Options, args: &HostsArgs) -> anyhow::Result<()> {
-    let Snapshot { mut store, lookups, now, .. } =
-        Snapshot::load(options, options.build_settings()?, &args.source).await?;
+    let Snapshot { mut store, lookups, now, .. } = load_snapshot(options, &args.source).await?;
     lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
     let selection = select_subjects(&store, &args.hosts)?;
     let cluster_status = ClusterStatus::new(&store, now);
@@ -100,6 +99,20 @@ async fn print_policy(options: &Options, args: &HostsArgs) -> anyhow::Result<()>
     }
     edited.warnings.iter().for_each(|warning| output::print_diagnostic("warning", warning));
     output::print_text(&edited.yaml)
+}
+
+/// Warns about orphaned credentials, which no dump holds.
+async fn load_snapshot(options: &Options, source: &Source) -> anyhow::Result<Snapshot> {
+    let settings = options.build_settings()?;
+    if source.is_dump() {
+        return Snapshot::load(options, settings, source).await;
+    }
+    let clusters = options.connect()?;
+    let snapshot = Snapshot::load_live(options, settings, &clusters).await?;
+    if let Some(warning) = super::credentials::describe_orphans(&clusters, &snapshot.store).await {
+        output::print_diagnostic("warning", &warning);
+    }
+    Ok(snapshot)
 }
 
 /// In whole seconds, like a CSR's `creationTimestamp`.

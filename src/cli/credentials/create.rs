@@ -1,33 +1,36 @@
 //! `credentials create`. Every host is checked before the first write.
 
+mod instructions;
+mod plan;
+
 use std::{
-    collections::BTreeMap,
-    path::{Path, PathBuf},
+    collections::{BTreeMap, BTreeSet},
+    path::PathBuf,
 };
 
-use anyhow::{bail, ensure};
+use anyhow::{Context, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use rules::{
-    inventory::{Host, REQUESTOR_ANNOTATION},
-    model::resource::Kind,
+    inventory::Host,
+    model::{admission_record::Revocation, resource::Kind},
     store::Store,
-    text::{self, quote_shell_argument},
 };
-use writer::kubernetes::Clusters;
+use writer::kubernetes::{Clusters, backoff::retry_with_backoff};
 
+use self::plan::{HostPlan, TokenAction};
 use super::{
-    MAX_CONCURRENT_HOSTS,
-    files::{self, IGNITION_FILE, KUBECONFIG_FILE, TOKEN_FILE, TOKEN_PATH},
-    find_annotated_object,
+    files,
+    invalidation::{MAX_CONCURRENT_HOSTS, Revoker, check_failure_count, drain_tokens, print_results},
 };
 use crate::{
-    cli::{
-        options::Options,
-        output,
-        snapshot::{Snapshot, select_host},
+    cli::{output, snapshot::select_host},
+    cluster::{
+        auto_approval::read_other_approvers,
+        host_credential::{
+            self, HostAccount, namespace,
+            revocation::{end_revocation, write_revocation},
+        },
     },
-    cluster::host_credential::{self, HostAccount, RequestorAnnotation},
-    report::TextWriter,
 };
 
 #[derive(clap::Args)]
@@ -41,10 +44,10 @@ pub(in crate::cli) struct Args {
     /// Every live host, except Cluster API Machines, which have their own join tokens
     #[arg(long)]
     all: bool,
-    /// Where to write each host's token, bootstrap kubeconfig and Ignition fragment
+    /// Where to write each host's install script, Ignition config, token and bootstrap kubeconfig
     #[arg(long, value_name = "DIR")]
     output_directory: PathBuf,
-    /// The API server as the hosts reach it [default: OpenShift's internal URL, else the kubeconfig's]
+    /// The API server as the hosts reach it [default: the URL that OpenShift or kubeadm publishes, else the kubeconfig's]
     #[arg(long, value_name = "URL", value_parser = parse_server_url)]
     server: Option<String>,
     /// Check and print what would be done, and write nothing
@@ -53,21 +56,19 @@ pub(in crate::cli) struct Args {
 }
 
 fn parse_server_url(text: &str) -> Result<String, &'static str> {
-    let is_valid = text.parse::<http::Uri>().is_ok_and(|url| url.scheme_str() == Some("https"));
-    is_valid.then(|| text.into()).ok_or("expected https://HOST:PORT")
-}
-
-struct HostPlan<'a> {
-    host: &'a Host,
-    account: HostAccount,
-    /// `None` for a host that only the policy lists.
-    annotation: Option<RequestorAnnotation>,
+    match text.parse::<http::Uri>() {
+        Ok(url) if url.scheme_str() == Some("https") => Ok(text.into()),
+        _ => Err("expected https://HOST:PORT"),
+    }
 }
 
 /// Sorted by ID, without duplicates.
 fn select_hosts<'a>(store: &'a Store, args: &Args) -> anyhow::Result<Vec<&'a Host>> {
-    let is_included = |host: &&Host| args.all && host.is_live() && host.get_record(Kind::ClusterApiMachine).is_none();
-    let mut hosts: Vec<_> = store.get_inventory().list_hosts().filter(is_included).collect();
+    let mut hosts = Vec::new();
+    if args.all {
+        let has_join_token = |host: &Host| host.get_record(Kind::ClusterApiMachine).is_some();
+        hosts.extend(store.get_inventory().list_hosts().filter(|host| host.is_live() && !has_join_token(host)));
+    }
     for selector in &args.hosts {
         hosts.push(select_host(store, selector)?);
     }
@@ -76,106 +77,97 @@ fn select_hosts<'a>(store: &'a Store, args: &Args) -> anyhow::Result<Vec<&'a Hos
     Ok(hosts_by_id.into_values().collect())
 }
 
-async fn plan_host<'a>(clusters: &Clusters, host: &'a Host) -> anyhow::Result<HostPlan<'a>> {
-    ensure!(
-        host.status.is_trusted(),
-        "host {host} is invalid, unapproved or another cluster's; see `metal-csr-approver hosts`"
-    );
-    let account = HostAccount::new(&host.format_id());
-    account.check_not_auto_approved(&clusters.main).await?;
-    let Some(key) = find_annotated_object(host) else {
-        ensure!(
-            host.get_record(Kind::PolicyHost).is_some(),
-            "host {host} has no BareMetalHost, Agent, Machine or policy entry"
-        );
-        return Ok(HostPlan { host, account, annotation: None });
-    };
-    let annotation = RequestorAnnotation::read(&clusters.inventory, key).await?;
-    if let Some(other) = annotation.value.as_ref().filter(|value| **value != account.format_username()) {
-        bail!(
-            "{key} already declares the requestor {}; remove its annotation {REQUESTOR_ANNOTATION} first",
-            text::quote_text(other)
-        );
+async fn select_server_url(clusters: &Clusters, args: &Args) -> anyhow::Result<String> {
+    if let Some(url) = &args.server {
+        return Ok(url.clone());
     }
-    Ok(HostPlan { host, account, annotation: Some(annotation) })
+    let published_url = host_credential::read_internal_server_url(clusters).await?;
+    Ok(published_url.unwrap_or_else(|| clusters.main.get_server().into()))
 }
 
-pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<()> {
-    let clusters = options.connect()?;
-    let store = Snapshot::load_live(options, options.build_settings()?, &clusters).await?.store;
-    let hosts = select_hosts(&store, args)?;
-    host_credential::check_shared_objects(&clusters.main).await?;
-    let plans = stream::iter(hosts).map(|host| plan_host(&clusters, host));
+/// Revokes the host's earlier token, if it has one, and returns the revocation to end.
+async fn revoke_earlier_token(
+    clusters: &Clusters,
+    plan: &HostPlan<'_>,
+    revoker: &Revoker,
+) -> anyhow::Result<Option<Revocation>> {
+    let TokenAction::Replace { open_revocation } = plan.action else { return Ok(None) };
+    let revocation = open_revocation.cloned().unwrap_or_else(|| revoker.build_revocation(&plan.account));
+    write_revocation(&clusters.main, &plan.account.host_id, &revocation).await?;
+    let deletion = plan.account.delete_credential(&clusters.main).await;
+    deletion.context("its requests are held, and its earlier token may be valid")?;
+    Ok(Some(revocation))
+}
+
+async fn issue_credential(
+    clusters: &Clusters,
+    plan: &HostPlan<'_>,
+    revocation: Option<Revocation>,
+    server_url: &str,
+) -> anyhow::Result<()> {
+    let credential = match &plan.action {
+        TokenAction::Keep(credential) => credential.clone(),
+        _ => plan.account.create_credential(&clusters.main).await?,
+    };
+    files::write_files(&plan.directory, &credential, server_url)?;
+    if let Some(revocation) = revocation {
+        end_revocation(&clusters.main, &plan.account.host_id, &revocation, credential.created_at).await?;
+    }
+    // Last, because the host then rejects every other credential.
+    if let Some(annotation) = &plan.missing_annotation {
+        annotation.write(&clusters.inventory, &plan.account.format_username()).await?;
+    }
+    Ok(())
+}
+
+/// Returns the number of hosts that failed.
+async fn apply_plans(clusters: &Clusters, plans: &[HostPlan<'_>], server_url: &str) -> anyhow::Result<usize> {
+    namespace::create_namespace(&clusters.main).await?;
+    let revoker = Revoker::read(clusters).await;
+    let revocations = stream::iter(plans).map(|plan| revoke_earlier_token(clusters, plan, &revoker));
+    let revocations: Vec<_> = revocations.buffered(MAX_CONCURRENT_HOSTS).collect().await;
+    let replaced: Vec<_> = plans.iter().filter(|plan| matches!(plan.action, TokenAction::Replace { .. })).collect();
+    if !replaced.is_empty() {
+        let usernames = replaced.iter().map(|plan| plan.account.format_username()).collect();
+        drain_tokens(clusters, &usernames).await.with_context(|| {
+            let hosts = rules::text::format_list(replaced.iter().map(|plan| plan.host));
+            format!("revoked the earlier tokens of {hosts}, and issued none; run the command again")
+        })?;
+    }
+    let apply_plan = async |(plan, revocation): (&HostPlan<'_>, anyhow::Result<_>)| {
+        let result = async { issue_credential(clusters, plan, revocation?, server_url).await }.await;
+        result.with_context(|| format!("the credential of {} is incomplete", plan.host))?;
+        Ok(plan.describe_result())
+    };
+    let results = stream::iter(plans.iter().zip(revocations)).map(apply_plan);
+    Ok(print_results(results.buffered(MAX_CONCURRENT_HOSTS)).await)
+}
+
+pub(super) async fn run(
+    clusters: &Clusters,
+    store: &Store,
+    existing_accounts: &[HostAccount],
+    args: &Args,
+) -> anyhow::Result<()> {
+    let hosts = select_hosts(store, args)?;
+    namespace::check_namespace(&clusters.main).await?;
+    let existing: BTreeSet<_> = existing_accounts.iter().map(|account| account.name.as_str()).collect();
+    let plans = stream::iter(hosts).map(|host| HostPlan::new(clusters, store, &existing, host, &args.output_directory));
     let plans: Vec<_> = plans.buffered(MAX_CONCURRENT_HOSTS).try_collect().await?;
-    let server_url = match &args.server {
-        Some(url) => url.clone(),
-        None => host_credential::read_internal_server_url(&clusters)
-            .await?
-            .unwrap_or_else(|| clusters.main.get_server().into()),
-    };
-    if !args.dry_run {
-        files::create_private_directory(&args.output_directory)?;
-        host_credential::create_shared_objects(&clusters.main).await?;
-    }
-    let apply_plan = async |plan: &HostPlan| -> anyhow::Result<String> {
-        let (directory, username) = (args.output_directory.join(&plan.account.host_id), plan.account.format_username());
-        if !args.dry_run {
-            let credential = plan.account.create_credential(&clusters.main).await?;
-            files::write_files(&directory, &credential, &server_url, store.is_openshift())?;
-            // Runs last, because the host then rejects every other credential.
-            if let Some(annotation) = plan.annotation.as_ref().filter(|annotation| annotation.value.is_none()) {
-                annotation.write(&clusters.inventory, &username).await?;
-            }
-        }
-        Ok(render_host(plan, &directory, args.dry_run))
-    };
-    let mut results = stream::iter(&plans).map(apply_plan).buffered(MAX_CONCURRENT_HOSTS);
-    while let Some(result) = results.next().await {
-        output::print_text(&result.map_err(|error| error.context("incomplete, and safe to run again"))?)?;
-    }
-    output::print_text(&render_instructions(&plans, args, &server_url, store.is_openshift()))
-}
+    let server_url = select_server_url(clusters, args).await?;
+    let approvers = retry_with_backoff(async || read_other_approvers(&clusters.main).await).await?;
 
-fn render_host(plan: &HostPlan, directory: &Path, is_dry_run: bool) -> String {
-    let (write_verb, declare_verb) = if is_dry_run { ("would write", "would declare") } else { ("wrote", "declared") };
-    let declaration =
-        find_annotated_object(plan.host).map_or_default(|key| format!(" and {declare_verb} its requestor on {key}"));
-    text::escape_text(&format!("{}: {write_verb} {}/{declaration}", plan.host, directory.display())) + "\n"
-}
-
-fn render_instructions(plans: &[HostPlan], args: &Args, server_url: &str, is_openshift: bool) -> String {
-    let mut writer = TextWriter::new(output::get_terminal_width());
-    let mut listed_plans = plans.iter().filter(|plan| plan.annotation.is_none()).peekable();
-    if listed_plans.peek().is_some() {
-        writer.write_heading(
-            "Add each requestor to its host's entry in the policy. Until then the credential admits nothing.",
-        );
-        writer.write_command(0, "hosts:");
-        for plan in listed_plans {
-            writer.write_command(2, &format!("- name: {:?}", plan.host.get_primary_record().key.name));
-            writer.write_command(4, &format!("requestor: {}", plan.account.format_username()));
-        }
-    }
+    let mut failure_count = 0;
     if args.dry_run {
-        writer.write_heading(&format!(
-            "Dry run: nothing was written. The kubeconfigs would name the API server {server_url}."
-        ));
-        return "\n".to_owned() + &writer.finish();
+        print_results(stream::iter(&plans).map(|plan| Ok(plan.describe_dry_run()))).await;
+        output::print_text(&instructions::render_dry_run(&plans, &server_url))?;
+    } else {
+        files::create_private_directory(&args.output_directory)?;
+        failure_count = apply_plans(clusters, &plans, &server_url).await?;
+        output::print_text(&instructions::render_installation(store, &plans, &args.output_directory, &server_url))?;
     }
-    let host_id = if let [plan] = plans { &plan.account.host_id } else { "HOST" };
-    let directory = args.output_directory.join(host_id);
-    let login = if is_openshift { "core@ADDRESS" } else { "ADDRESS" };
-    writer.write_heading(
-        "A host accepts only its declared requestor, so install the files before it next needs to bootstrap.",
-    );
-    writer.write_line("On a joined host, with no restart:");
-    for (name, target) in [(TOKEN_FILE, TOKEN_PATH), (KUBECONFIG_FILE, files::get_kubeconfig_path(is_openshift))] {
-        let source = quote_shell_argument(&directory.join(name).display().to_string());
-        writer.write_command(2, &format!("ssh {login} sudo install -m 600 /dev/stdin {target} < {source}"));
+    for warning in instructions::list_approver_warnings(store, &approvers) {
+        output::print_diagnostic("warning", &warning);
     }
-    writer.write_line(&format!(
-        "On a new host, merge {IGNITION_FILE} as the last entry of ignition.config.merge in its user data."
-    ));
-    writer.write_line(&format!("The kubeconfigs name the API server {server_url}; --server changes it."));
-    "\n".to_owned() + &writer.finish()
+    check_failure_count(failure_count)
 }

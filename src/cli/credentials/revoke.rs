@@ -1,22 +1,21 @@
-//! `credentials revoke`. It keeps the declared requestor: removing it would open the host to the shared credential at
-//! the moment when its own is thought to be stolen.
+//! `credentials revoke`. It keeps the declared requestor: removing it would open the host to the
+//! shared credential at the moment when its own is thought to be stolen.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use analysis::name_order::strip_namespace;
-use anyhow::{Context, bail, ensure};
-use futures::{StreamExt, TryStreamExt, stream};
-use rules::{inventory::REQUESTOR_ANNOTATION, store::Store, text};
+use anyhow::{Context, bail};
+use futures::{StreamExt, stream};
+use rules::{inventory::Host, store::Store, text};
 use writer::kubernetes::Clusters;
 
-use super::{MAX_CONCURRENT_HOSTS, find_annotated_object};
+use super::{
+    invalidation::{MAX_CONCURRENT_HOSTS, Revoker, check_failure_count, drain_tokens, print_results},
+    state::{declares_account, find_declared_requestor, find_open_revocation, list_possible_accounts},
+};
 use crate::{
-    cli::{
-        options::Options,
-        output,
-        snapshot::{Snapshot, select_host},
-    },
-    cluster::host_credential::{self, HostAccount, RequestorAnnotation, TOKEN_CACHE_DELAY},
+    cli::{output, snapshot::select_host},
+    cluster::host_credential::{HostAccount, revocation::write_revocation},
     report::TextWriter,
 };
 
@@ -29,17 +28,20 @@ pub(in crate::cli) struct Args {
 }
 
 /// The accounts that exist, by their host's name without its namespace.
-#[derive(Default)]
-struct AccountIndex(HashMap<String, Vec<HostAccount>>);
+struct AccountIndex<'a>(HashMap<&'a str, Vec<&'a HostAccount>>);
 
-impl AccountIndex {
-    fn insert(&mut self, account: HostAccount) {
-        self.0.entry(strip_namespace(&account.host_id).into()).or_default().push(account);
+impl<'a> AccountIndex<'a> {
+    fn new(accounts: &'a [HostAccount]) -> Self {
+        let mut index = HashMap::<_, Vec<_>>::new();
+        for account in accounts {
+            index.entry(strip_namespace(&account.host_id)).or_default().push(account);
+        }
+        Self(index)
     }
 
     /// The accounts whose host ID is `selector`, with or without its namespace.
-    fn list_accounts_by_selector(&self, selector: &str) -> impl Iterator<Item = &HostAccount> {
-        let accounts = self.0.get(strip_namespace(selector)).into_iter().flatten();
+    fn list_accounts_by_selector(&self, selector: &str) -> impl Iterator<Item = &'a HostAccount> {
+        let accounts = self.0.get(strip_namespace(selector)).into_iter().flatten().copied();
         accounts.filter(move |account| account.host_id == selector || !selector.contains('/'))
     }
 
@@ -48,102 +50,106 @@ impl AccountIndex {
     }
 }
 
-/// The accounts of the host that `selector` names, and whether an annotation makes that host reject the shared credential.
-async fn select_accounts(
-    clusters: &Clusters,
-    store: &Store,
+struct Target<'a> {
+    /// `None` if the host has left the inventory.
+    host: Option<&'a Host>,
+    /// Those that exist or that the host declares, a declared one first.
+    accounts: Vec<HostAccount>,
+}
+
+/// The account of a host that has left the inventory: one that exists, or else one that is revoked.
+fn find_former_account(store: &Store, existing: &AccountIndex, selector: &str) -> anyhow::Result<Option<HostAccount>> {
+    match existing.list_accounts_by_selector(selector).collect::<Vec<_>>()[..] {
+        [account] => Ok(Some(account.clone())),
+        [] => {
+            let qualified_ids = store.settings.namespaces.iter().map(|namespace| format!("{namespace}/{selector}"));
+            let mut accounts = qualified_ids.chain([selector.to_owned()]).map(|id| HostAccount::new(&id));
+            Ok(accounts.find(|account| find_open_revocation(store, &account.host_id, account).is_some()))
+        }
+        ref accounts => bail!(
+            "{} could mean {}",
+            text::quote_text(selector),
+            text::format_list(accounts.iter().map(|account| &account.host_id))
+        ),
+    }
+}
+
+/// Returns the host's ID too.
+fn select_target<'a>(
+    store: &'a Store,
     existing: &AccountIndex,
     selector: &str,
-) -> anyhow::Result<(Vec<HostAccount>, &'static str)> {
+) -> anyhow::Result<(String, Target<'a>)> {
     let host = match select_host(store, selector) {
         Ok(host) => host,
         Err(error) => {
-            return match existing.list_accounts_by_selector(selector).collect::<Vec<_>>()[..] {
-                [account] => Ok((vec![account.clone()], "it is not in the inventory")),
-                [] => Err(error),
-                ref accounts => bail!(
-                    "{} could mean {}",
-                    text::quote_text(selector),
-                    text::format_list(accounts.iter().map(|account| &account.host_id))
-                ),
-            };
+            let account = find_former_account(store, existing, selector)?.ok_or(error)?;
+            return Ok((account.host_id.clone(), Target { host: None, accounts: vec![account] }));
         }
     };
-    // A host's ID changes when it gains an object that ranks higher, such as a BareMetalHost for its Machine.
-    let ids: Vec<_> = host.list_records().map(|record| record.key.format_path()).collect();
+    let mut accounts = list_possible_accounts(host);
     // A host that has left the inventory may share its name with the one that replaced it.
-    if let Some(other) = existing.list_accounts_by_selector(selector).find(|account| !ids.contains(&account.host_id)) {
-        bail!("{} could mean host {} or the former host {}", text::quote_text(selector), ids[0], other.host_id);
+    if let Some(other) = existing.list_accounts_by_selector(selector).find(|other| !accounts.contains(other)) {
+        bail!("{} could mean host {host} or the former host {}", text::quote_text(selector), other.host_id);
     }
-    let earlier_ids = ids[1..].iter().filter(|id| **id != ids[0]).collect::<BTreeSet<_>>();
-    let earlier_accounts = earlier_ids
-        .into_iter()
-        .flat_map(|id| existing.list_accounts_by_selector(id).filter(move |account| account.host_id == *id));
-    let accounts = std::iter::once(HostAccount::new(&ids[0])).chain(earlier_accounts.cloned()).collect();
-    let state = match find_annotated_object(host) {
-        None => "it rejects the shared credential while its policy entry has a requestor",
-        // This read only selects the message, so its failure must not keep a token valid.
-        Some(key) => match RequestorAnnotation::read(&clusters.inventory, key).await.map(|annotation| annotation.value)
-        {
-            Ok(Some(_)) => "it still rejects the shared credential",
-            Ok(None) => {
-                "it has no requestor annotation, so it rejects the shared credential only if the policy requires that"
-            }
-            Err(_) => "its requestor annotation could not be read",
-        },
-    };
-    Ok((accounts, state))
+    accounts.retain(|account| existing.contains(account) || declares_account(host, account));
+    accounts.sort_by_key(|account| !declares_account(host, account));
+    Ok((host.format_id(), Target { host: Some(host), accounts }))
 }
 
-pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<()> {
-    let clusters = options.connect()?;
-    let store = Snapshot::load_live(options, options.build_settings()?, &clusters).await?.store;
-    let mut existing = AccountIndex::default();
-    host_credential::list_accounts(&clusters.main).await?.into_iter().for_each(|account| existing.insert(account));
-    let selections = stream::iter(&args.hosts).map(|selector| select_accounts(&clusters, &store, &existing, selector));
-    let selections: Vec<_> = selections.buffered(MAX_CONCURRENT_HOSTS).try_collect().await?;
-    let usernames = selections.iter().flat_map(|(accounts, _)| accounts).map(HostAccount::format_username).collect();
-    // One host's failure must not leave the pending CSRs of the others approvable.
-    let revoke_host = async |(accounts, state): &(Vec<HostAccount>, &str)| {
-        let host_id = &accounts[0].host_id;
-        for account in accounts {
+fn describe_effect(store: &Store, target: &Target) -> String {
+    let Some(host) = target.host else { return "it is not in the inventory".into() };
+    if target.accounts.iter().any(|account| declares_account(host, account)) {
+        "all of its requests are held".into()
+    } else if let Some(requestor) = find_declared_requestor(host) {
+        format!("it still accepts {requestor}, which this command did not create")
+    } else if host.accepts_shared_credential(&store.settings.policy) {
+        "it declares no requestor, so it accepts the shared credential".into()
+    } else {
+        "it declares no requestor, so its serving requests are not held".into()
+    }
+}
+
+pub(super) async fn run(
+    clusters: &Clusters,
+    store: &Store,
+    existing_accounts: &[HostAccount],
+    args: &Args,
+) -> anyhow::Result<()> {
+    let existing = AccountIndex::new(existing_accounts);
+    let targets = args.hosts.iter().map(|selector| select_target(store, &existing, selector));
+    let targets: BTreeMap<_, _> = targets.collect::<Result<_, _>>()?;
+    let revoker = Revoker::read(clusters).await;
+    let revoke_host = async |(host_id, target): (&String, &Target)| {
+        let effect = describe_effect(store, target);
+        let Some(account) = target.accounts.first() else {
+            return Ok(format!("{host_id}: has no credential; {effect}"));
+        };
+        let has_token = target.accounts.iter().any(|account| existing.contains(account));
+        if !has_token && let Some(revocation) = find_open_revocation(store, host_id, account) {
+            return Ok(format!("{host_id}: revoked at {}; {effect}", revocation.time));
+        }
+        let written = write_revocation(&clusters.main, host_id, &revoker.build_revocation(account)).await;
+        // A failure to write the record must not keep a token valid.
+        for account in &target.accounts {
             account.delete_credential(&clusters.main).await.with_context(|| format!("cannot revoke {host_id}"))?;
         }
-        let outcome =
-            if accounts.iter().any(|account| existing.contains(account)) { "revoked" } else { "has no credential" };
-        anyhow::Ok(text::escape_text(&format!("{host_id}: {outcome}; {state}")) + "\n")
+        written.with_context(|| format!("deleted the token of {host_id}, but its requests are not held"))?;
+        Ok(format!("{host_id}: revoked; {effect}"))
     };
-    let (mut results, mut failure_count) =
-        (stream::iter(&selections).map(revoke_host).buffered(MAX_CONCURRENT_HOSTS), 0);
-    while let Some(result) = results.next().await {
-        if let Err(error) = result.and_then(|line| output::print_text(&line)) {
-            output::print_diagnostic("error", &text::format_error_chain(error.as_ref()));
-            failure_count += 1;
-        }
-    }
-    // A pending CSR still names the requestor, and a cached token can submit more.
-    let mut csr_count = host_credential::delete_unissued_csrs(&clusters, &usernames).await.unwrap_or_default();
-    output::print_diagnostic(
-        "note",
-        &format!("waiting {} s for the API server's token cache to expire", TOKEN_CACHE_DELAY.as_secs()),
-    );
-    tokio::time::sleep(TOKEN_CACHE_DELAY).await;
-    csr_count += host_credential::delete_unissued_csrs(&clusters, &usernames).await?;
+    let failure_count = print_results(stream::iter(&targets).map(revoke_host).buffered(MAX_CONCURRENT_HOSTS)).await;
 
+    let accounts = targets.values().flat_map(|target| &target.accounts);
+    let csr_count = drain_tokens(clusters, &accounts.map(HostAccount::format_username).collect()).await?;
     let mut writer = TextWriter::new(output::get_terminal_width());
     writer.write_line(&format!(
-        "Deleted {}. Certificates already issued stay valid and can be renewed; `history` lists the admissions.",
+        "Deleted {}. `credentials create` issues a new token.",
         text::format_count(csr_count, "pending request")
     ));
-    writer.write_line(&format!(
-        "`credentials create` issues a new token. To accept the shared credential again, remove the annotation \
-         {REQUESTOR_ANNOTATION} or the policy's requestor."
-    ));
-    output::print_text(&writer.finish())?;
-    ensure!(
-        failure_count == 0,
-        "run the command again for the {} that failed",
-        text::format_count(failure_count, "host")
+    writer.write_line(
+        "Certificates already issued stay valid, and Kubernetes renews a client certificate by \
+         itself. \"A stolen machine\" in docs/host-credentials.md says how to stop that.",
     );
-    Ok(())
+    output::print_text(&writer.finish())?;
+    check_failure_count(failure_count)
 }
