@@ -4,7 +4,7 @@
 programs=${CARGO_TARGET_DIR:-$PWD/target}/kubernetes
 export PATH=${KUBEBUILDER_ASSETS:+$KUBEBUILDER_ASSETS:}$PATH:/usr/sbin:/sbin:$programs/bin
 
-for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubelet kubectl helm; do
+for program in etcd kube-apiserver kube-controller-manager kube-scheduler kubeadm kubelet kubectl helm; do
     command -v $program >/dev/null && continue
     if ! installer=$(command -v micromamba || command -v mamba || command -v conda); then
         echo "$program is missing, and there is no micromamba, mamba or conda to install it with" >&2

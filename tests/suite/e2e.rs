@@ -1,6 +1,7 @@
-//! Real kubelets, each with its own containerd, in network namespaces on one bridge.
+//! Real kubelets. `lab` follows the docs on kubeadm hosts in a libvirt network. The other modules
+//! start kubelets in network namespaces, for inventory kinds and pods that the lab does not have.
 
-mod host_credentials;
 mod joining;
+mod lab;
 mod machine;
 mod pod;

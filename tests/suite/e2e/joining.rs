@@ -1,5 +1,6 @@
-//! Joining, recovering and renewing.
+//! Joining and renewing, with Metal3 and Cluster API inventory.
 
+use rules::model::resource::Kind;
 use serde_json::json;
 
 use super::machine::{Machine, start_network, wait_for_pending_csr};
@@ -7,7 +8,7 @@ use crate::{fixtures::*, harness::*};
 
 #[test]
 #[ignore = "needs root and a kubelet"]
-fn rightful_kubelets_join_and_an_unknown_one_does_not() {
+fn legitimate_kubelets_join_and_an_unknown_one_does_not() {
     let (_network_guard, cluster) = start_network();
     let (known, no_v6, unknown) =
         (HostFixture::new_recent(0), HostFixture::new_recent(1).without_v6(), HostFixture::new_recent(2));
@@ -33,30 +34,43 @@ fn rightful_kubelets_join_and_an_unknown_one_does_not() {
     assert_eq!(nodes.iter().map(Edit::get_name).collect::<Vec<_>>(), [known.fqdn, no_v6.fqdn]);
 }
 
+/// Creates a client CSR for `node` with the credential in `kubeconfig`. Returns its name, or kubectl's error.
+fn submit_csr_as(cluster: &TestCluster, kubeconfig: &str, node: &str) -> Result<String, String> {
+    let csr = build_unsubmitted_csr(node);
+    let path = cluster.write_file("csr.json", csr.to_string());
+    let output = cluster.run_shell(&format!("kubectl --kubeconfig {kubeconfig} create --raw {CSR_PATH} -f {path}"));
+    if output.code == 0 { Ok(csr.get_name().into()) } else { Err(output.stderr) }
+}
+
 #[test]
 #[ignore = "needs root and a kubelet"]
-fn a_kubelet_that_lost_its_certificates_rejoins_with_a_recovery_authorization() {
-    let ((_network_guard, cluster), host) = (start_network(), HostFixture::new_recent(0));
-    cluster.create_objects(host.build_ipi_objects());
-    let _signer = cluster.start_signer(&["--controllers=node-lifecycle-controller", "--node-monitor-grace-period=10s"]);
-    let mut machine = Machine::boot(&cluster, &host);
-    let run_wait = |flags: &str| cluster.run_shell(&format!("metal-csr-approver approve --wait --timeout 2m {flags}"));
-    assert_eq!(run_wait("").code, 0);
-    machine.wait_for_certificates();
-
-    machine.kubelet.kill();
-    std::fs::remove_dir_all(machine.directory.join("pki")).unwrap();
-    cluster.run_kubectl(&["delete", "csr", "--all"]);
-    let get_progress = || cluster.run_cli(&["hosts", "-o", "json"]).parse_json()["hosts"][0]["progress"].take();
-    wait_until("the Node is unreachable", || get_progress() == "Silent");
-    machine.kubelet.restart();
-    let csr_name = wait_for_pending_csr(&cluster, BOOTSTRAPPER);
-    assert_eq!(cluster.run_cli(&["approve", "-o", "json"]).get_entry(&csr_name)["reasons"][0]["code"], "NodeSilent");
-
-    let recovered = run_wait("--recover");
-    assert_eq!(recovered.code, 0, "{recovered:?}");
-    machine.wait_for_certificates();
-    assert_eq!(get_progress(), "Serving");
+fn a_bootstrap_token_admits_only_its_machine() {
+    for crds in Crds::list_variants() {
+        let ((_network_guard, cluster), hosts) = (start_network(), [0, 1].map(HostFixture::new_recent));
+        cluster.install_crds(&crds, &[Kind::ClusterApiMachine, Kind::Metal3Machine, Kind::KubeadmConfig]);
+        let secret = "secretsecretsecr";
+        let [own, neighbour, unbound] = ["token0", "token1", "token2"].map(|id| {
+            let data = json!({"token-id": id, "token-secret": secret, "usage-bootstrap-authentication": "true"});
+            cluster.create_objects([build_object("v1", "Secret", &format!("bootstrap-token-{id}"), minutes_ago(0))
+                .with_field("metadata.namespace", "kube-system")
+                .with_field("type", "bootstrap.kubernetes.io/token")
+                .with_field("stringData", data)]);
+            cluster.write_kubeconfig(id, &cluster.url, &format!("{id}.{secret}"))
+        });
+        for (index, host) in hosts.iter().enumerate() {
+            let version = crds.get_version(Kind::KubeadmConfig);
+            cluster.create_objects(host.build_kubeadm_objects(version, &format!("token{index}.{secret}")));
+        }
+        let (_signer, controller) = (cluster.start_signer(&[]), cluster.start_controller(&[]));
+        for (kubeconfig, reasons) in [(neighbour, "WrongRequestor,RequestorOfAnotherHost"), (unbound, "WrongRequestor")]
+        {
+            controller.wait_for_hold(&submit_csr_as(&cluster, &kubeconfig, &hosts[0].fqdn).unwrap(), reasons);
+        }
+        Machine::boot_with_kubeconfig(&cluster, &hosts[0], &own).wait_for_certificates();
+        let output =
+            controller.process.read_log() + &cluster.run_kubectl(&["get", "events,configmaps", "-A", "-o", "json"]);
+        assert!(output.contains("system:bootstrap:token0") && !output.contains(secret) && !output.contains("SECRET"));
+    }
 }
 
 #[test]
