@@ -1,5 +1,5 @@
 # Source: metal-csr-approver/templates/node-leases-role.yaml
-# A recovery is checked against the renewTime of the Node's Lease.
+# A recovery is checked against the renewTime of the Node's Lease. Only `run --dry-run` watches.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -11,4 +11,4 @@ metadata:
 rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    verbs: [list]
+    verbs: [list, watch]

@@ -1,5 +1,7 @@
 //! `run`: the controller with its audit log, Events, metrics, probes, Lease and policy reloads.
 
+pub(crate) mod leader_election;
+
 use std::{rc::Rc, sync::Arc, time::Duration};
 
 use analysis::decision_text::format_summary;
@@ -11,15 +13,16 @@ use tokio::{
     time::MissedTickBehavior,
 };
 use writer::{
-    controller::{Controller, lookup::Lookups},
-    kubernetes::{Clusters, leader_election::LeaderElector},
+    controller::{Controller, Leadership, lookup::Lookups},
+    kubernetes::Clusters,
 };
 
+use self::leader_election::LeaderElector;
 use crate::telemetry::{
     admin::{HealthStatus, serve_admin},
     audit::{AuditLog, ErrorLog},
     events::EventRecorder,
-    metrics::Metrics,
+    metrics::{Metrics, PolicyFileState},
 };
 
 /// Between two updates of the probes, gauges and Events.
@@ -33,18 +36,24 @@ pub struct LoadedPolicy {
     pub digest: String,
 }
 
+pub enum Role {
+    Approver,
+    /// Approves only while it holds the Lease.
+    Candidate(Box<LeaderElector>),
+    /// Decides, logs and counts, but writes nothing.
+    DryRun,
+}
+
 pub struct Service {
     pub clusters: Clusters,
-    pub elector: Option<LeaderElector>,
+    pub role: Role,
     pub listener: Option<TcpListener>,
     /// This process, in Events.
     pub identity: String,
-    /// Decide, log and count, but write nothing.
-    pub is_dry_run: bool,
 }
 
 impl Service {
-    /// Runs until `shutdown`, then finishes the writes in flight and releases the Lease. `reloads` yields each later
+    /// Runs until `shutdown`, then finishes the approvals in flight and releases the Lease. `reloads` yields each later
     /// version of the policy, or why it is invalid. Must be called inside a `LocalSet`.
     pub async fn run(
         self,
@@ -58,24 +67,29 @@ impl Service {
             tokio::spawn(serve_admin(listener, health_receiver, metrics.clone()));
         }
         let (stop_election, stop_receiver) = oneshot::channel();
-        let leader_deadline = self.elector.as_ref().map(LeaderElector::subscribe);
         let errors = Rc::new(ErrorLog::new(metrics.clone()));
-        let election = self.elector.map(|elector| {
-            let errors = errors.clone();
-            tokio::task::spawn_local(elector.run(stop_receiver, move |error| errors.report_error(error)))
-        });
-        let events = (!self.is_dry_run).then(|| EventRecorder::new(self.clusters.main.clone(), &self.identity));
-        let mut audit_log = AuditLog::new(metrics.clone(), events, errors);
-        // The policy decides how every CSR is classified and indexed, so a new policy gets a new controller.
-        let start_controller = |LoadedPolicy { settings, lookups, digest }| {
-            tracing::info!(sha256 = digest, "policy in effect");
-            metrics.set_policy(&digest, true);
-            let mut controller = Controller::start(&self.clusters, settings, lookups, format_summary);
-            controller.leader_deadline.clone_from(&leader_deadline);
-            controller.is_dry_run = self.is_dry_run;
-            (controller, digest)
+        let LoadedPolicy { settings, lookups, mut digest } = policy;
+        let mut events = Some(EventRecorder::new(self.clusters.main.clone(), &self.identity));
+        let mut election = None;
+        let mut controller = match self.role {
+            Role::Approver => Controller::start(&self.clusters, settings, lookups, format_summary),
+            Role::Candidate(elector) => {
+                let (leadership, errors) = (Leadership::Elected(elector.subscribe()), errors.clone());
+                let task = elector.run(stop_receiver, move |error| errors.report_error(error));
+                election = Some(tokio::task::spawn_local(task));
+                Controller::start_with_leadership(&self.clusters, settings, lookups, format_summary, leadership)
+            }
+            Role::DryRun => {
+                events = None;
+                Controller::start_dry_run(&self.clusters, settings, lookups)
+            }
         };
-        let (mut controller, mut digest) = start_controller(policy);
+        let mut audit_log = AuditLog::new(metrics.clone(), events, errors);
+        let report_policy = |digest: &str| {
+            tracing::info!(sha256 = digest, "policy in effect");
+            metrics.set_policy(digest, PolicyFileState::Valid);
+        };
+        report_policy(&digest);
 
         let mut ticks = tokio::time::interval(STATUS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
@@ -85,13 +99,18 @@ impl Service {
                 biased;
                 () = &mut shutdown => break,
                 Some(reload) = reloads.next() => match reload {
+                    Ok(policy) if policy.digest == digest => {
+                        tracing::info!(sha256 = digest, "policy unchanged");
+                        metrics.set_policy(&digest, PolicyFileState::Valid);
+                    }
                     Ok(policy) => {
-                        controller.stop(&mut audit_log).await;
-                        (controller, digest) = start_controller(policy);
+                        controller.replace_settings(policy.settings, policy.lookups, &mut audit_log).await;
+                        digest = policy.digest;
+                        report_policy(&digest);
                     }
                     Err(error) => {
                         tracing::error!(error, sha256 = digest, "invalid policy, keeping the last valid one");
-                        metrics.set_policy(&digest, false);
+                        metrics.set_policy(&digest, PolicyFileState::Invalid);
                     }
                 },
                 _ = ticks.tick() => drop(health.send_replace(audit_log.publish_status(&controller))),

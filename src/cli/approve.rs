@@ -146,9 +146,11 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         let clusters = options.connect()?;
         let (settings, settings_source) = resolve_live_settings(options, settings, &clusters).await?;
         let cache = Cache::load(&clusters, settings, ListOrder::new_csrs_first()).await?;
-        require_one_cluster(&cache.store)?;
-        let (names, lookups) =
-            (select_names(&cache.store)?, Lookups::new(&cache.store.settings.policy, Some(clusters.main.clone()))?);
+        require_one_cluster(cache.get_store())?;
+        let (names, lookups) = (
+            select_names(cache.get_store())?,
+            Lookups::new(&cache.get_store().settings.policy, Some(clusters.main.clone()))?,
+        );
         let (store, outcomes) =
             once::approve_csrs(cache, &clusters, lookups.clone(), &names, args.source.output).await?;
         (Snapshot { store, lookups, now: Timestamp::now(), settings_source }, names, outcomes)

@@ -1,8 +1,9 @@
 //! Loads the policy for `run`, and again whenever its file changes or the process receives SIGHUP.
 
+mod change_detector;
+
 use std::{os::unix::fs::MetadataExt, path::Path, time::Duration};
 
-use anyhow::ensure;
 use data_encoding::HEXLOWER;
 use futures::Stream;
 use ring::digest::{SHA256, digest};
@@ -13,77 +14,89 @@ use rules::{
 use tokio::signal::unix::Signal;
 use writer::{controller::lookup::Lookups, kubernetes::ApiClient};
 
+use self::change_detector::{ChangeDetector, FileContents};
 use super::options::{CommandTarget, Options, parse_policy, read_policy_text};
 use crate::service::LoadedPolicy;
 
-/// A change is loaded once the file has stayed the same for one interval, so that a half-written file is not.
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Follows symbolic links, so it also changes when a ConfigMap volume swaps its `..data` link.
+/// `None` also for a pipe, which can be read only once.
 type FileSignature = Option<(u64, u64, i64, i64)>;
 
-fn read_signature(path: Option<&Path>) -> FileSignature {
-    let metadata = path?.metadata().ok().filter(std::fs::Metadata::is_file)?;
+fn read_signature(path: &Path) -> FileSignature {
+    let metadata = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
     Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
+}
+
+struct PolicyFile<'a> {
+    path: &'a Path,
+    /// From before `contents` was read.
+    signature: FileSignature,
+    contents: FileContents,
+}
+
+impl<'a> PolicyFile<'a> {
+    fn read(path: &'a Path) -> Self {
+        let signature = read_signature(path);
+        Self { path, signature, contents: read_policy_text(path).map_err(|error| error.to_string()) }
+    }
+
+    /// Updates `contents` to the next ones to load.
+    async fn wait_for_change(&mut self, hangups: &mut Signal) {
+        let mut detector = ChangeDetector::new(self.contents.clone());
+        let mut latest = Self { path: self.path, signature: self.signature, contents: self.contents.clone() };
+        loop {
+            if tokio::time::timeout(POLL_INTERVAL, hangups.recv()).await.is_ok() {
+                *self = Self::read(self.path);
+                return;
+            }
+            if read_signature(self.path) != latest.signature {
+                latest = Self::read(self.path);
+            }
+            if let Some(contents) = detector.record_sample(&latest.contents) {
+                // The file may already have later contents, so the next poll reads it again.
+                (self.signature, self.contents) = (None, contents);
+                return;
+            }
+        }
+    }
 }
 
 pub(super) struct PolicyLoader<'a> {
     options: &'a Options,
-    /// Of the file when it was last read, valid or not.
-    loaded_signature: FileSignature,
-    has_loaded: bool,
+    /// As last loaded, valid or not. `None` without `--policy`.
+    file: Option<PolicyFile<'a>>,
 }
 
 impl<'a> PolicyLoader<'a> {
     pub(super) fn new(options: &'a Options) -> Self {
-        Self { options, loaded_signature: None, has_loaded: false }
+        Self { options, file: options.policy.as_deref().map(PolicyFile::read) }
     }
 
     /// Returns the settings, and the digest that identifies the policy.
-    pub(super) fn load_settings(&mut self) -> anyhow::Result<(Settings, String)> {
+    pub(super) fn load_settings(&self) -> anyhow::Result<(Settings, String)> {
         let (mut policy, mut policy_digest) = (Policy::default(), "none".to_owned());
-        if let Some(path) = self.options.policy.as_deref() {
-            self.loaded_signature = read_signature(Some(path));
-            let policy_text = read_policy_text(path)?;
-            // `command > policy.yaml` leaves the file empty for a while, and the defaults may admit more.
-            let is_truncated = self.has_loaded && policy_text.is_empty();
-            ensure!(!is_truncated, "policy {} is empty; write {{}} to select the defaults", path.display());
-            policy = parse_policy(path, &policy_text)?;
+        if let Some(file) = &self.file {
+            let policy_text = file.contents.clone().map_err(anyhow::Error::msg)?;
+            policy = parse_policy(file.path, &policy_text)?;
             policy_digest = HEXLOWER.encode(&digest(&SHA256, policy_text.as_bytes()).as_ref()[..8]);
         }
-        self.has_loaded = true;
         Ok((self.options.merge_settings(policy, CommandTarget::Workstation)?, policy_digest))
     }
 
-    /// Yields the policy after each change to its file and each signal on `hangups`.
+    /// Yields the policy after each change to its file's contents and each signal on `hangups`.
     pub(super) fn into_reloads(
         self,
         client: ApiClient,
         hangups: Signal,
     ) -> impl Stream<Item = Result<LoadedPolicy, String>> {
         futures::stream::unfold((self, client, hangups), async |(mut loader, client, mut hangups)| {
-            tokio::select! {
-                _ = hangups.recv() => {}
-                () = loader.wait_for_change() => {}
-            }
+            loader.file.as_mut()?.wait_for_change(&mut hangups).await;
             let result = loader.load_settings().and_then(|loaded| attach_lookups(loaded, &client));
-            Some((
-                result.map_err(|error| text::escape_text(&text::format_error_chain(error.as_ref()))),
-                (loader, client, hangups),
-            ))
+            let result = result.map_err(|error| text::escape_text(&text::format_error_chain(error.as_ref())));
+            Some((result, (loader, client, hangups)))
         })
-    }
-
-    async fn wait_for_change(&self) {
-        let mut previous = self.loaded_signature;
-        loop {
-            tokio::time::sleep(POLL_INTERVAL).await;
-            let current = read_signature(self.options.policy.as_deref());
-            if current == previous && current != self.loaded_signature {
-                return;
-            }
-            previous = current;
-        }
     }
 }
 

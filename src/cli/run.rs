@@ -11,7 +11,7 @@ use tokio::{
     signal::unix::{SignalKind, signal},
 };
 use tracing_subscriber::{filter::Targets, prelude::*};
-use writer::kubernetes::{ApiClient, leader_election::LeaderElector};
+use writer::kubernetes::ApiClient;
 
 use super::{
     Exit,
@@ -19,7 +19,7 @@ use super::{
     policy_reload::{PolicyLoader, attach_lookups},
     shutdown::listen_for_shutdown,
 };
-use crate::service::Service;
+use crate::service::{Role, Service, leader_election::LeaderElector};
 
 const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(IpAddr::V4(Ipv4Addr::LOCALHOST), 9797);
 
@@ -62,7 +62,7 @@ fn parse_listen_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 pub(super) async fn run(options: &Options, args: Args) -> anyhow::Result<Exit> {
     let (shutdown, hangups) = (listen_for_shutdown()?, signal(SignalKind::hangup())?);
-    let mut loader = PolicyLoader::new(options);
+    let loader = PolicyLoader::new(options);
     let (loaded, clusters) = (loader.load_settings()?, options.connect()?);
     let policy = attach_lookups(loaded, &clusters.main)?;
     start_logging(args.log_format);
@@ -80,14 +80,19 @@ pub(super) async fn run(options: &Options, args: Args) -> anyhow::Result<Exit> {
         std::env::var("HOSTNAME").as_deref().unwrap_or("approver"),
         RandomState::new().hash_one(0)
     );
-    // A dry run must not take the Lease from a controller that approves.
-    let lease_access = (args.leader_elect && !args.dry_run).then(|| options.get_lease_access());
-    let lease_client = lease_access.as_ref().map(ApiClient::from_access).transpose()?;
-    let elector = lease_client.map(|client| LeaderElector::new(client, args.lease_name, identity.clone()));
+    let role = if args.dry_run {
+        // A dry run must not take the Lease from a controller that approves.
+        Role::DryRun
+    } else if args.leader_elect {
+        let client = ApiClient::from_access(&options.get_lease_access())?;
+        Role::Candidate(Box::new(LeaderElector::new(client, args.lease_name, identity.clone())))
+    } else {
+        Role::Approver
+    };
     let listen = listener.as_ref().and_then(|listener| listener.local_addr().ok()).map(|address| address.to_string());
     tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, listen, "starting");
     let reloads = loader.into_reloads(clusters.main.clone(), hangups);
-    Service { clusters, elector, listener, identity, is_dry_run: args.dry_run }.run(policy, reloads, shutdown).await;
+    Service { clusters, role, listener, identity }.run(policy, reloads, shutdown).await;
     Ok(Exit::Success)
 }
 

@@ -48,7 +48,7 @@ impl Snapshot {
 
     pub(super) async fn load_live(options: &Options, settings: Settings, clusters: &Clusters) -> anyhow::Result<Self> {
         let (settings, settings_source) = resolve_live_settings(options, settings, clusters).await?;
-        let store = Cache::load(clusters, settings, ListOrder::new_concurrent()).await?.store;
+        let store = Cache::load(clusters, settings, ListOrder::new_concurrent()).await?.into_store();
         require_one_cluster(&store)?;
         let lookups = Lookups::new(&store.settings.policy, Some(clusters.main.clone()))?;
         Ok(Self { store, lookups, now: Timestamp::now(), settings_source })

@@ -32,7 +32,7 @@ async fn read_settings(
     // The controller approves before the first evaluation, which would be too late to report a
     // misspelled `--except`.
     if args.has_recovery_exceptions() {
-        args.select_scope(&Cache::load(clusters, settings.clone(), ListOrder::new_concurrent()).await?.store)?;
+        args.select_scope(Cache::load(clusters, settings.clone(), ListOrder::new_concurrent()).await?.get_store())?;
     }
     Ok(settings)
 }

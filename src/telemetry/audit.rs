@@ -11,11 +11,16 @@ use rules::{
 };
 use tokio::time::Instant;
 use writer::{
+    approval::Approval,
     controller::{Controller, Observer},
-    kubernetes::{ApiError, approval::Approval},
+    kubernetes::ApiError,
 };
 
-use super::{admin::HealthStatus, events::EventRecorder, metrics::Metrics};
+use super::{
+    admin::HealthStatus,
+    events::{EventRecorder, Priority},
+    metrics::Metrics,
+};
 
 /// One error is logged at most this often, however often it recurs.
 const ERROR_LOG_INTERVAL: Duration = Duration::from_secs(30);
@@ -66,16 +71,21 @@ impl AuditLog {
             let hosts = controller.get_store().get_inventory().list_hosts().count();
             match (&sync_error, is_leader) {
                 (Some(why), _) => tracing::info!(why, "approving nothing"),
-                (None, true) if controller.is_dry_run => tracing::info!(hosts, "synced, deciding without writing"),
+                (None, true) if self.events.is_none() => tracing::info!(hosts, "synced, deciding without writing"),
                 (None, true) => tracing::info!(hosts, "synced, approving"),
                 (None, false) => tracing::info!("synced, standing by"),
             }
         }
-        self.metrics.update_gauges(controller.list_holds().map(|(_, hold)| hold), sync_error.is_none(), is_leader);
+        self.metrics.update_gauges(controller);
         if let Some(events) = &mut self.events {
             events.collect_errors().iter().for_each(|error| self.errors.report_error(error));
             if controller.can_decide() {
-                events.renew_holds(controller.list_holds(), Timestamp::now());
+                events.renew_events(
+                    controller.get_store(),
+                    controller.list_holds().map(|(name, _)| name),
+                    controller.list_failures(),
+                    Timestamp::now(),
+                );
                 events.send_batch(controller.get_store(), Timestamp::now());
             }
         }
@@ -117,8 +127,11 @@ impl Observer for AuditLog {
             "decision"
         );
         self.metrics.count_decision(csr.csr_type.get_kind(), verdict, &decision.list_codes());
-        if let Some(events) = self.events.as_mut().filter(|_| verdict == Verdict::Hold) {
-            events.enqueue_hold(&csr.name, decision.host.is_some() || !decision.candidate_hosts.is_empty());
+        if let Some(events) = &mut self.events
+            && verdict == Verdict::Hold
+        {
+            let matches_host = decision.host.is_some() || !decision.candidate_hosts.is_empty();
+            events.enqueue_hold(&csr.name, if matches_host { Priority::High } else { Priority::Low });
         }
     }
 
@@ -145,6 +158,19 @@ impl Observer for AuditLog {
         if let Some(events) = &mut self.events {
             events
                 .enqueue_override(&csr.name, format!("Approved by {by} while held for {}.", text::format_list(codes)));
+        }
+    }
+
+    fn on_repeated_failure(&mut self, csr: &Csr, error: &ApiError) {
+        tracing::error!(
+            csr = text::escape_text(&csr.name),
+            kind = %csr.csr_type.get_kind(),
+            node = csr.node.as_ref().map(Name::as_str),
+            error = error.to_string(),
+            "approval keeps failing"
+        );
+        if let Some(events) = &mut self.events {
+            events.enqueue_failure(&csr.name, error);
         }
     }
 

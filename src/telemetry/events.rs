@@ -1,4 +1,4 @@
-//! Warning Events on held CSRs: rate-limited, and off the approval path. kube's `Recorder` does neither, and it drops
+//! Warning Events on CSRs that are held or cannot be approved: rate-limited, and off the approval path. kube's `Recorder` does neither, and it drops
 //! a changed note as a repeat.
 
 use std::{
@@ -6,7 +6,10 @@ use std::{
     sync::Arc,
 };
 
-use analysis::decision_text::{format_summary, list_remedies};
+use analysis::{
+    decision_text::{format_summary, list_remedies},
+    diagnosis::ApprovalFailures,
+};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     Resource,
@@ -21,10 +24,7 @@ use rules::{
 };
 use serde::de::IgnoredAny;
 use tokio::{task::JoinSet, time::Instant};
-use writer::{
-    controller::work_queue::Hold,
-    kubernetes::{ApiClient, ApiError, ResourcePath, WRITE_TIMEOUT, backoff::get_retry_delay},
-};
+use writer::kubernetes::{ApiClient, ApiError, ResourcePath, WRITE_TIMEOUT, backoff::get_retry_delay};
 
 /// The service sends five batches a second.
 const BATCH_SIZE: usize = 2;
@@ -42,12 +42,19 @@ const RENEW_SCAN_INTERVAL: SignedDuration = SignedDuration::from_mins(1);
 enum QueuedEvent {
     Hold(Arc<str>),
     Override { csr_name: Arc<str>, note: String },
+    Failure { csr_name: Arc<str>, note: String },
+}
+
+/// Events on CSRs that match a host go before those of unknown requestors.
+#[derive(Clone, Copy)]
+pub(super) enum Priority {
+    High,
+    Low,
 }
 
 pub(crate) struct EventRecorder {
     client: ApiClient,
     instance: String,
-    /// Events on CSRs that match a host. They go before those of unknown requesters.
     high_priority: VecDeque<QueuedEvent>,
     low_priority: VecDeque<QueuedEvent>,
     queued_holds: HashSet<Arc<str>>,
@@ -72,8 +79,11 @@ impl EventRecorder {
         }
     }
 
-    pub(super) fn enqueue_hold(&mut self, csr_name: &Arc<str>, matches_host: bool) {
-        let queue = if matches_host { &mut self.high_priority } else { &mut self.low_priority };
+    pub(super) fn enqueue_hold(&mut self, csr_name: &Arc<str>, priority: Priority) {
+        let queue = match priority {
+            Priority::High => &mut self.high_priority,
+            Priority::Low => &mut self.low_priority,
+        };
         if queue.len() < MAX_QUEUE_LENGTH && self.queued_holds.insert(csr_name.clone()) {
             queue.push_back(QueuedEvent::Hold(csr_name.clone()));
         }
@@ -85,16 +95,33 @@ impl EventRecorder {
         }
     }
 
-    /// Queues the holds whose last Event is about to expire.
-    pub(super) fn renew_holds<'a>(&mut self, holds: impl Iterator<Item = (&'a Arc<str>, &'a Hold)>, now: Timestamp) {
+    pub(super) fn enqueue_failure(&mut self, csr_name: &Arc<str>, error: &ApiError) {
+        if self.high_priority.len() < MAX_QUEUE_LENGTH {
+            self.high_priority.push_back(QueuedEvent::Failure { csr_name: csr_name.clone(), note: error.to_string() });
+        }
+    }
+
+    /// Queues the holds and the failures whose last Event is about to expire.
+    pub(super) fn renew_events<'a>(
+        &mut self,
+        store: &Store,
+        held_names: impl Iterator<Item = &'a Arc<str>>,
+        failures: impl Iterator<Item = (&'a Arc<str>, &'a ApiError)>,
+        now: Timestamp,
+    ) {
         if now.duration_since(self.scanned_at).abs() < RENEW_SCAN_INTERVAL {
             return;
         }
         let scanned_at = std::mem::replace(&mut self.scanned_at, now);
-        for (csr_name, hold) in holds {
-            if count_renewals(hold.created_at, scanned_at) != count_renewals(hold.created_at, now) {
-                self.enqueue_hold(csr_name, false);
-            }
+        let is_due = |csr_name: &str| {
+            let created_at = store.get_csrs().get(csr_name).and_then(|csr| csr.spec.created_at);
+            count_renewals(created_at, scanned_at) != count_renewals(created_at, now)
+        };
+        for csr_name in held_names.filter(|csr_name| is_due(csr_name)) {
+            self.enqueue_hold(csr_name, Priority::Low);
+        }
+        for (csr_name, error) in failures.filter(|(csr_name, _)| is_due(csr_name)) {
+            self.enqueue_failure(csr_name, error);
         }
     }
 
@@ -136,11 +163,15 @@ impl EventRecorder {
     }
 
     fn build_event(&mut self, store: &Store, queued: &QueuedEvent, now: Timestamp) -> Option<Event> {
-        let (QueuedEvent::Hold(csr_name) | QueuedEvent::Override { csr_name, .. }) = queued;
+        let (QueuedEvent::Hold(csr_name)
+        | QueuedEvent::Override { csr_name, .. }
+        | QueuedEvent::Failure { csr_name, .. }) = queued;
         self.queued_holds.remove(csr_name);
         let csr = store.get_csrs().get(csr_name)?;
         let (reason, note) = match queued {
             QueuedEvent::Override { note, .. } => ("HoldOverridden", note.clone()),
+            QueuedEvent::Failure { .. } if !csr.is_pending() => return None,
+            QueuedEvent::Failure { note, .. } => (ApprovalFailures::EVENT_REASON, note.clone()),
             QueuedEvent::Hold(_) => format_hold_note(&decide_csr(store, csr))?,
         };
         // A CSR's name need not be a valid Event name. This one is the same after a restart or a change of leader, so

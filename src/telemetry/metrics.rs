@@ -1,4 +1,4 @@
-//! Prometheus metrics. Every label value comes from a closed set, never from a requester.
+//! Prometheus metrics. Every label value comes from a closed set, never from a requestor.
 
 use std::{collections::HashMap, fmt};
 
@@ -19,7 +19,7 @@ use rules::{
 };
 use strum::IntoEnumIterator;
 use writer::{
-    controller::work_queue::Hold,
+    controller::{Controller, Hold},
     kubernetes::{ApiError, Verb},
 };
 
@@ -64,11 +64,19 @@ struct PolicyLabels {
     sha256: String,
 }
 
+/// Of the policy file's latest contents.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PolicyFileState {
+    Valid,
+    Invalid,
+}
+
 pub(crate) struct Metrics {
     registry: Registry,
     decisions: Family<DecisionLabels, Counter>,
     held_requests: Family<HoldLabels, Gauge>,
     oldest_hold_age: Gauge,
+    failing_approvals: Gauge,
     time_to_approval: Family<KindLabels, Histogram, fn() -> Histogram>,
     overridden_holds: Family<KindLabels, Counter>,
     api_errors: Family<VerbLabels, Counter>,
@@ -98,6 +106,11 @@ impl Metrics {
             decisions: register(&mut registry, "decisions", "Decisions; a hold counts once per reason"),
             held_requests: register(&mut registry, "held_requests", "CSRs held now, counted once per reason"),
             oldest_hold_age: register(&mut registry, "oldest_hold_age_seconds", "Age of the oldest held CSR"),
+            failing_approvals: register(
+                &mut registry,
+                "failing_approvals",
+                "CSRs that pass every rule and whose approval keeps failing",
+            ),
             time_to_approval,
             overridden_holds: register(&mut registry, "overridden_holds", "Held CSRs that another approver approved"),
             api_errors: register(&mut registry, "api_errors", "Failed calls to an API server"),
@@ -133,9 +146,14 @@ impl Metrics {
     }
 
     pub(super) fn count_decision(&self, kind: CsrKind, verdict: Verdict, codes: &[Code]) {
-        let codes = codes.iter().copied().map(Some).chain(codes.is_empty().then_some(None));
-        for code in codes.filter(|_| KINDS.contains(&kind)) {
-            self.get_decision_counter(kind, verdict, code).inc();
+        if !KINDS.contains(&kind) {
+            return;
+        }
+        if codes.is_empty() {
+            self.get_decision_counter(kind, verdict, None).inc();
+        }
+        for code in codes {
+            self.get_decision_counter(kind, verdict, Some(*code)).inc();
         }
     }
 
@@ -152,13 +170,20 @@ impl Metrics {
         self.api_errors.get_or_create(&VerbLabels { verb: Label(error.operation.verb) }).inc();
     }
 
-    pub(crate) fn set_policy(&self, digest_in_effect: &str, is_file_valid: bool) {
+    pub(crate) fn set_policy(&self, digest_in_effect: &str, file_state: PolicyFileState) {
         self.policy_info.clear();
         self.policy_info.get_or_create(&PolicyLabels { sha256: digest_in_effect.into() }).set(1);
-        self.policy_valid.set(is_file_valid.into());
+        self.policy_valid.set((file_state == PolicyFileState::Valid).into());
     }
 
-    pub(super) fn update_gauges<'a>(&self, holds: impl Iterator<Item = &'a Hold>, is_synced: bool, is_leader: bool) {
+    pub(super) fn update_gauges(&self, controller: &Controller) {
+        self.update_hold_gauges(controller.list_holds().map(|(_, hold)| hold));
+        self.failing_approvals.set(controller.list_failures().count().try_into().unwrap_or(i64::MAX));
+        self.synced.set(controller.get_sync_error().is_none().into());
+        self.leader.set(controller.is_leader().into());
+    }
+
+    fn update_hold_gauges<'a>(&self, holds: impl Iterator<Item = &'a Hold>) {
         let now = Timestamp::now();
         let (mut counts, mut oldest_created_at) = (HashMap::<(CsrKind, Code), i64>::new(), now);
         for hold in holds {
@@ -172,8 +197,6 @@ impl Metrics {
             self.held_requests.get_or_create(&HoldLabels { kind: Label(kind), reason: Label(code) }).set(count);
         }
         self.oldest_hold_age.set(now.duration_since(oldest_created_at).as_secs());
-        self.synced.set(is_synced.into());
-        self.leader.set(is_leader.into());
     }
 
     /// In the OpenMetrics text format.

@@ -1,97 +1,115 @@
 //! The control loop behind `approve`, `approve --wait` and `run`.
 //!
 //! ```text
-//! reflectors ─▶ cache ─▶ work queue ─▶ decide_csr ─▶ approval writer: confirm, claim, approve
-//!                 ▲                        │                 │
-//!                 ├──────── lookups ◀──────┘                 │
-//!                 └────────── consistent reads and responses ┘
+//! reflectors ─▶ cache ─▶ work queue ─▶ approve_csr ─▶ approval writer: confirm, claim, approve
+//!                 ▲                         │                 │
+//!                 ├──────── lookups ◀───────┘                 │
+//!                 └─────────── consistent reads and responses ┘
 //! ```
 
 mod approval_writer;
 pub mod cache;
-mod confirmation;
 mod fair_queue;
 pub mod list;
 pub mod lookup;
+mod lookup_cache;
+mod mode;
+mod observer;
 mod reflector;
+mod retry_queue;
 #[cfg(any(test, feature = "test-util"))]
 pub mod test_fixtures;
-pub mod work_queue;
+mod work_queue;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use rules::{
-    decision::{Code, Decision, Verdict, decide_csr},
-    model::{
-        csr::{ConditionType, Csr, CsrType},
-        lookup::Lookup,
-        resource::Kind,
-    },
+    decision::{ApprovalResult, Decision, Verdict},
+    model::{csr::ConditionType, lookup::Lookup, resource::Kind},
     policy::settings::Settings,
-    store::{Store, TrackingReader, object::Object},
+    store::{Store, object::Object},
+    text,
 };
-use tokio::{sync::watch, time::Instant};
+use tokio::time::{Instant, timeout_at};
 
 use self::{
-    approval_writer::{ApprovalWriter, Completion, PendingApproval, WriteResult, WriteState},
-    cache::Cache,
+    approval_writer::{ApprovalWriter, Completion, Priority, QueueKey, Response, WriteResult},
+    cache::{Cache, StateSource},
     list::{ListOrder, ListSummary},
-    lookup::{Lookups, cache::LookupCache},
+    lookup::Lookups,
+    lookup_cache::LookupCache,
+    mode::Mode,
     reflector::{ReflectorEvent, Reflectors},
-    work_queue::{Hold, WorkQueue},
+    work_queue::{Retry, WorkQueue},
 };
-use crate::kubernetes::{
-    ApiError, Clusters,
+pub use self::{
+    mode::{LeaderDeadline, Leadership},
+    observer::Observer,
+    work_queue::Hold,
+};
+use crate::{
     approval::Approval,
-    backoff::{MAX_ONE_SHOT_RETRIES, get_retry_delay},
-    claim::ClaimWrite,
-    collection::ObjectState,
-    leader_election::LeaderDeadline,
+    kubernetes::{
+        ApiError, Clusters,
+        backoff::{MAX_ONE_SHOT_RETRIES, get_retry_delay},
+        collection::ObjectState,
+    },
 };
 
-/// CSRs decided before the loop reads its inputs again. It bounds how long a new CSR waits behind a flood.
+/// CSRs decided before the loop reads its inputs again. It bounds how long a new CSR waits behind a
+/// flood.
 const BATCH_SIZE: usize = 8;
-/// Conflicts are retried without delay this many times, because the writer has already read the new version.
+/// Conflicts are retried without delay this many times: the writer has already read the new version.
 const MAX_IMMEDIATE_RETRIES: usize = 2;
+/// Conflicts are normal beside another writer. After this many retries they are failures too.
+const MAX_EXPECTED_CONFLICTS: usize = 5;
+/// How long stopping waits for the approvals in flight. A pod has 30 seconds by default.
+const STOP_TIMEOUT: Duration = Duration::from_secs(5);
+/// Keeps the objects and the log line small when a CSR has hundreds of SANs.
+const MAX_MESSAGE_BYTES: usize = 2048;
 
-/// Renders the evidence of an approval, for its condition and its admission record. No rule reads the result.
+/// Renders the evidence of an approval, for its condition and its admission record. No rule reads
+/// the result.
 pub type MessageFormatter = fn(&Decision) -> String;
 
-/// Receives what the controller does.
-pub trait Observer {
-    /// A CSR is held or ignored for new reasons. In a dry run, also: it would be approved.
-    fn on_decision(&mut self, decision: &Decision);
-    fn on_approval(&mut self, approval: &Approval);
-    /// An approval was sent, and the CSR was deleted or the controller stopped before its result could be read.
-    fn on_unknown_result(&mut self, approval: &Approval);
-    /// Another approver approved a CSR that was held for `codes`.
-    fn on_override(&mut self, csr: &Csr, codes: &[Code]);
-    /// An API call failed. `csr_name` is the CSR whose approval it was part of.
-    fn on_error(&mut self, error: &ApiError, csr_name: Option<&Arc<str>>);
-}
-
 pub struct Controller {
+    mode: Mode,
+    clusters: Clusters,
     cache: Cache,
-    /// `None` for `approve`, which lists once and gives up on a write after a few retries.
-    reflectors: Option<Reflectors>,
     work_queue: WorkQueue,
     lookups: LookupCache,
     writer: ApprovalWriter,
-    /// Approvals whose write may have been stored, until the CSR shows whether it was.
-    unresolved_approvals: HashMap<Arc<str>, Approval>,
-    /// `None` without leader election.
-    pub leader_deadline: Option<watch::Receiver<LeaderDeadline>>,
+    /// Approvals that failed but may have been stored, until the CSR shows whether they were.
+    unresolved_approvals: BTreeMap<Arc<str>, Approval>,
     was_leader: bool,
-    pub is_dry_run: bool,
     format_message: MessageFormatter,
 }
 
+/// A controller must be built and run inside a `LocalSet`.
 impl Controller {
-    /// Lists and watches the cluster. Must be called inside a `LocalSet`.
+    /// Lists and watches the cluster, and approves.
     pub fn start(clusters: &Clusters, settings: Settings, lookups: Lookups, format_message: MessageFormatter) -> Self {
+        Self::start_with_leadership(clusters, settings, lookups, format_message, Leadership::Always)
+    }
+
+    pub fn start_with_leadership(
+        clusters: &Clusters,
+        settings: Settings,
+        lookups: Lookups,
+        format_message: MessageFormatter,
+        leadership: Leadership,
+    ) -> Self {
         let cache = Cache::new(clusters, settings);
-        let reflectors = Reflectors::start(cache.versions.list_watched_collections(), &ListOrder::new_csrs_first());
-        Self { reflectors: Some(reflectors), ..Self::from_cache(cache, clusters, lookups, format_message, []) }
+        let collections = cache.select_collections(Mode::is_watched_by_writer);
+        let reflectors = Reflectors::start(collections, &ListOrder::new_csrs_first());
+        Self::new(Mode::Watch(reflectors, leadership), cache, clusters, lookups, format_message)
+    }
+
+    /// Lists and watches the cluster, and only reports its decisions.
+    pub fn start_dry_run(clusters: &Clusters, settings: Settings, lookups: Lookups) -> Self {
+        let cache = Cache::new(clusters, settings);
+        let reflectors = Reflectors::start(cache.select_collections(|_| true), &ListOrder::new_concurrent());
+        Self::new(Mode::DryRun(reflectors), cache, clusters, lookups, |_| String::new())
     }
 
     /// Decides and approves only `csr_names`, on a cache that no watch updates.
@@ -102,36 +120,57 @@ impl Controller {
         format_message: MessageFormatter,
         csr_names: impl IntoIterator<Item = Arc<str>>,
     ) -> Self {
-        let mut controller = Self {
-            cache,
-            reflectors: None,
-            work_queue: WorkQueue::default(),
-            lookups: LookupCache::new(lookups),
-            writer: ApprovalWriter::new(clusters.main.clone()),
-            unresolved_approvals: HashMap::new(),
-            leader_deadline: None,
-            was_leader: true,
-            is_dry_run: false,
-            format_message,
-        };
+        let mut controller = Self::new(Mode::Once, cache, clusters, lookups, format_message);
         let csrs = csr_names.into_iter().filter_map(|name| controller.cache.store.get_csrs().get(&name));
-        csrs.filter(|csr| csr.is_pending())
-            .for_each(|csr| controller.work_queue.add(csr, controller.writer.get_epoch()));
-        std::mem::take(&mut controller.cache.initial_lists).into_iter().for_each(|list| controller.record_list(list));
+        for csr in csrs.filter(|csr| csr.is_pending()) {
+            controller.work_queue.add(csr, controller.writer.get_epoch());
+        }
+        for list in std::mem::take(&mut controller.cache.initial_lists) {
+            controller.record_list(list);
+        }
         controller
     }
 
+    fn new(mode: Mode, cache: Cache, clusters: &Clusters, lookups: Lookups, format_message: MessageFormatter) -> Self {
+        Self {
+            mode,
+            clusters: clusters.clone(),
+            cache,
+            work_queue: WorkQueue::default(),
+            lookups: LookupCache::new(lookups),
+            writer: ApprovalWriter::new(clusters.main.clone()),
+            unresolved_approvals: BTreeMap::new(),
+            was_leader: true,
+            format_message,
+        }
+    }
+
+    /// Stops as [`Self::stop`] does, and lists the cluster again: the settings decide how every
+    /// object is classified and indexed. It keeps what `--recover` remembers about this run.
+    pub async fn replace_settings(&mut self, settings: Settings, lookups: Lookups, observer: &mut impl Observer) {
+        self.stop(observer).await;
+        let mut successor = match &self.mode {
+            Mode::Once => unreachable!("`approve` reads its settings once"),
+            Mode::Watch(_, leadership) => {
+                Self::start_with_leadership(&self.clusters, settings, lookups, self.format_message, leadership.clone())
+            }
+            Mode::DryRun(_) => Self::start_dry_run(&self.clusters, settings, lookups),
+        };
+        successor.cache.store.inherit_node_recovery(&self.cache.store);
+        *self = successor;
+    }
+
     pub fn get_store(&self) -> &Store {
-        &self.cache.store
+        self.cache.get_store()
     }
 
     pub fn into_store(self) -> Store {
-        self.cache.store
+        self.cache.into_store()
     }
 
     /// Why the store cannot be trusted now, if it cannot.
     pub fn get_sync_error(&self) -> Option<String> {
-        self.reflectors.as_ref()?.get_sync_error()
+        self.mode.get_reflectors()?.get_sync_error()
     }
 
     /// Whether every CSR is approved, held, or out of retries.
@@ -145,11 +184,11 @@ impl Controller {
     }
 
     pub fn is_leader(&self) -> bool {
-        self.leader_deadline.as_ref().is_none_or(|deadline| deadline.borrow().is_some_and(|time| Instant::now() < time))
+        self.mode.is_leader()
     }
 
     fn is_synced(&self) -> bool {
-        self.reflectors.as_ref().is_none_or(Reflectors::is_synced)
+        self.mode.get_reflectors().is_none_or(Reflectors::is_synced)
     }
 
     pub fn can_decide(&self) -> bool {
@@ -160,67 +199,97 @@ impl Controller {
         self.work_queue.list_holds()
     }
 
+    /// The CSRs that pass every rule but whose approval keeps failing, each with its last error.
+    pub fn list_failures(&self) -> impl Iterator<Item = (&Arc<str>, &ApiError)> {
+        self.work_queue.list_failures()
+    }
+
     /// Waits for an input and does a bounded amount of work. Safe to cancel.
     pub async fn run_step(&mut self, observer: &mut impl Observer) {
-        let has_work = self.can_decide() && (self.work_queue.has_queued() || self.writer.has_ready_approval());
-        let (reflectors, leader_deadline) = (self.reflectors.as_mut(), self.leader_deadline.as_mut());
+        let has_work = self.can_decide() && (self.work_queue.has_queued() || self.find_ready_priority().is_some());
+        // The inputs that a flood can keep ready come last.
         tokio::select! {
-            () = tokio::task::yield_now(), if has_work => {}
-            Some(event) = async { Some(reflectors?.receive().await) } => self.apply_event(event, observer),
-            completion = self.writer.wait_for_completion() => self.apply_completion(completion, observer),
+            biased;
+            name = self.work_queue.wait_for_due_retry() => self.work_queue.requeue(&name),
             event = self.lookups.wait_for_event() => {
                 self.lookups.apply_event(event, &mut self.cache.store, |key| self.work_queue.has_dependents(key));
             }
-            Some(Ok(())) = async { Some(leader_deadline?.changed().await) } => {}
-            due = self.work_queue.wait_for_due_retry() => self.work_queue.requeue(&due),
+            response = self.writer.wait_for_response() => self.apply_response(response, observer),
+            event = self.mode.wait_for_event() => event.into_iter().for_each(|event| self.apply_event(event, observer)),
+            () = tokio::task::yield_now(), if has_work => {}
         }
         // Evidence that has already arrived comes before any decision.
         for _ in 0..reflector::CHANNEL_CAPACITY {
-            let Some(event) = self.reflectors.as_mut().and_then(Reflectors::try_receive) else { break };
+            let Some(event) = self.mode.take_event() else { break };
             self.apply_event(event, observer);
         }
-        while let Some(completion) = self.writer.take_completion() {
-            self.apply_completion(completion, observer);
+        while let Some(response) = self.writer.take_response() {
+            self.apply_response(response, observer);
         }
         self.follow_leadership();
-        if self.is_synced() {
-            self.work_queue.enqueue_dependents(&self.cache.store.apply_pending_changes());
+        if !self.is_synced() {
+            return;
         }
+        self.work_queue.enqueue_dependents(&self.cache.store.apply_pending_changes());
+        if self.is_leader() {
+            self.process_batch(observer);
+        }
+    }
+
+    fn process_batch(&mut self, observer: &mut impl Observer) {
         for _ in 0..BATCH_SIZE {
-            let Some(name) = self.can_decide().then(|| self.work_queue.pop()).flatten() else { break };
+            let Some(name) = self.work_queue.pop() else { break };
             self.reconcile_csr(&name, observer);
         }
         for _ in 0..BATCH_SIZE {
-            let Some(pending) = self.can_decide().then(|| self.writer.pop_approval()).flatten() else { break };
-            self.submit_approval(pending, observer);
+            let Some(priority) = self.find_ready_priority() else { break };
+            let Some((queue_key, name)) = self.writer.pop_ready_approval(priority) else { break };
+            self.advance_approval(&queue_key, &name, observer);
         }
-        self.writer.start_confirmation(&mut self.cache.versions);
+        self.writer.start_round(&self.cache);
     }
 
-    /// Lets the writes in flight finish, and starts no other.
+    /// Starts no other call, not even the approval of a CSR whose claim is in flight. Waits a few
+    /// seconds for the approvals in flight, and reports each.
     pub async fn stop(&mut self, observer: &mut impl Observer) {
-        while let Some(result) = self.writer.wait_for_write().await {
-            self.apply_write_result(result, observer);
+        let deadline = Instant::now() + STOP_TIMEOUT;
+        while self.writer.list_sent_approvals().next().is_some() {
+            let Ok(response) = timeout_at(deadline, self.writer.wait_for_response()).await else { break };
+            self.apply_response(response, observer);
         }
-        self.unresolved_approvals.drain().for_each(|(_, approval)| observer.on_unknown_result(&approval));
+        let mut unknown_results = std::mem::take(&mut self.unresolved_approvals);
+        unknown_results.extend(self.writer.list_sent_approvals().map(|sent| (sent.name.clone(), sent.clone())));
+        unknown_results.values().for_each(|approval| observer.on_unknown_result(approval));
+    }
+
+    fn find_ready_priority(&self) -> Option<Priority> {
+        // A CSR that is not decided yet may be some host's newest.
+        let older_serving = (!self.work_queue.has_queued()).then_some(Priority::OlderServing);
+        let mut priorities = [Priority::Serving, Priority::Client].into_iter().chain(older_serving);
+        priorities.find(|priority| self.writer.has_ready_approval(*priority))
     }
 
     /// A standby queues nothing, and a new leader decides every pending CSR.
     fn follow_leadership(&mut self) {
         let is_leader = self.is_leader();
-        if std::mem::replace(&mut self.was_leader, is_leader) != is_leader {
-            self.work_queue = WorkQueue::default();
-            let pending = self.cache.store.get_csrs().iter().filter(|csr| is_leader && csr.is_pending());
-            pending.for_each(|csr| self.work_queue.add(csr, self.writer.get_epoch()));
+        if std::mem::replace(&mut self.was_leader, is_leader) == is_leader {
+            return;
+        }
+        self.work_queue = WorkQueue::default();
+        if is_leader {
+            for csr in self.cache.store.get_csrs().iter().filter(|csr| csr.is_pending()) {
+                self.work_queue.add(csr, self.writer.get_epoch());
+            }
         }
     }
 
     fn apply_event(&mut self, event: ReflectorEvent, observer: &mut impl Observer) {
         match event {
-            ReflectorEvent::Changed(state) => self.apply_state(state, observer),
+            ReflectorEvent::Changed(state) => self.apply_state(state, StateSource::Watch, observer),
+            ReflectorEvent::ListItem(state) => self.apply_state(state, StateSource::List, observer),
             ReflectorEvent::Listed(list) => {
-                for key in self.cache.finish_list(&list) {
-                    self.apply_state(ObjectState::new_absent(key), observer);
+                for state in self.cache.finish_list(&list) {
+                    self.apply_state(state, StateSource::List, observer);
                 }
                 self.record_list(list);
             }
@@ -229,19 +298,20 @@ impl Controller {
         }
     }
 
-    /// Lets the lists of the other kinds confirm the CSRs of the first list. The cache must hold all of `list`.
+    /// Lets the lists of the other kinds confirm the CSRs of the first list. The cache must hold all
+    /// of `list`.
     fn record_list(&mut self, list: ListSummary) {
         if list.is_initial_csr_list {
             // No watch has delivered a CSR yet.
             self.work_queue.assign_initial_list_epoch();
-        } else if self.cache.versions.get_collection(list.collection_index).collection.kind != Kind::Csr {
-            self.writer.record_list(list);
+        } else if list.api_version.is_some() && self.cache.collections[list.collection_index].kind != Kind::Csr {
+            self.writer.record_list(list, &self.cache.versions);
         }
     }
 
-    fn apply_state(&mut self, mut state: ObjectState, observer: &mut impl Observer) {
+    fn apply_state(&mut self, mut state: ObjectState, source: StateSource, observer: &mut impl Observer) {
         if state.key.kind != Kind::Csr {
-            return self.cache.apply_state(state);
+            return self.cache.apply_state(state, source);
         }
         let name: Arc<str> = (*state.key.name).into();
         state.object.take_if(|object| !matches!(object, Object::Csr(raw) if raw.has_kubelet_signer()));
@@ -251,15 +321,15 @@ impl Controller {
         }
         let get_uid = |cache: &Cache| cache.store.get_csrs().get(&name).map(|csr| csr.spec.uid.clone());
         let previous_uid = get_uid(&self.cache);
-        self.cache.apply_state(state);
+        self.cache.apply_state(state, source);
         if get_uid(&self.cache) != previous_uid {
             self.work_queue.remove(&name);
         }
         self.resolve_unknown_result(&name, observer);
         let Some(csr) = self.cache.store.get_csrs().get(&name) else { return };
         if csr.is_pending() {
-            // `approve` ignores CSRs created after its initial list, because they were neither named nor authorized.
-            if self.was_leader && self.reflectors.is_some() {
+            // `approve` ignores CSRs created after its list: they were neither named nor authorized.
+            if self.was_leader && !matches!(self.mode, Mode::Once) {
                 self.work_queue.add(csr, self.writer.get_epoch());
             }
         } else if let Some(hold) = self.work_queue.remove(&name)
@@ -271,11 +341,11 @@ impl Controller {
     }
 
     fn resolve_unknown_result(&mut self, name: &str, observer: &mut impl Observer) {
-        // A retry that is in flight reports its own result.
-        let Some(approval) = self.unresolved_approvals.get(name).filter(|_| !self.writer.is_write_in_flight(name))
-        else {
+        let Some(approval) = self.unresolved_approvals.get(name) else { return };
+        if self.writer.list_sent_approvals().any(|sent| *sent.name == *name) {
+            // The retry that is in flight reports its own result.
             return;
-        };
+        }
         match self.cache.store.get_csrs().get(name).filter(|csr| approval.is_for(csr)) {
             Some(csr) if csr.is_pending() => return,
             Some(csr) if csr.is_approved_by_this_program() => observer.on_approval(approval),
@@ -287,78 +357,83 @@ impl Controller {
     }
 
     fn reconcile_csr(&mut self, name: &Arc<str>, observer: &mut impl Observer) {
-        let Some(csr) = self.cache.store.get_csrs().get(name) else { return };
-        let mut decision = decide_csr(&self.cache.store, csr);
+        let Some(result) = self.cache.store.approve_csr(name) else { return };
+        let decision = result.get_decision();
         if self.lookups.is_any_expired(&decision.dependencies) {
             self.lookups.evict_expired(&mut self.cache.store);
             return self.work_queue.requeue(name);
         }
-        let verdict = decision.get_verdict();
-        if self.work_queue.record_decision(&decision) {
-            observer.on_decision(&decision);
-        }
-        if verdict == Verdict::Hold {
-            self.reflectors.iter().for_each(Reflectors::expedite_discovery);
-            self.lookups.start_fetches(&self.cache.store, std::mem::take(&mut decision.required_lookups));
-        } else if verdict == Verdict::Approve
-            && (self.is_dry_run || !awaits_client_approval(&self.cache.store, &decision))
-        {
-            self.work_queue.mark_writing(name);
-            self.writer.enqueue_approval(PendingApproval::new(&decision));
-        }
-    }
-
-    /// Decides the CSR again, because the store may have changed while its approval was queued.
-    fn submit_approval(&mut self, pending: PendingApproval, observer: &mut impl Observer) {
-        let (Cache { store, versions, .. }, name) = (&mut self.cache, pending.csr_name.clone());
-        let Some((csr, write_state)) = store.get_csrs().get(&name).zip(self.work_queue.get_write_state(&name)) else {
-            return self.writer.release_approval(&pending);
-        };
-        let decision = decide_csr(store, csr);
-        let approval = Approval::from_decision(&decision, &(self.format_message)(&decision));
-        let Some(approval) =
-            approval.filter(|_| pending.is_for(&decision) && !self.lookups.is_any_expired(&decision.dependencies))
-        else {
-            self.writer.release_approval(&pending);
-            return self.work_queue.requeue(&name);
-        };
-        match self.writer.confirm_evidence(pending, &decision, write_state.seen_epoch, store, versions) {
-            Ok(None) => {}
-            Ok(Some(pending)) if self.is_dry_run => {
-                self.writer.release_approval(&pending);
-                if self.work_queue.record_dry_run_approval(&decision) {
-                    observer.on_decision(&decision);
+        self.work_queue.record_decision(decision);
+        match (&result, &self.mode) {
+            (ApprovalResult::NotApproved(_), _) | (_, Mode::DryRun(_)) => {
+                // While a lookup is in flight, the reasons are not final.
+                if decision.required_lookups.is_empty() && self.work_queue.mark_reported(decision) {
+                    observer.on_decision(decision);
                 }
             }
-            Ok(Some(pending)) => {
-                let claim =
-                    pending.is_client().then(|| ClaimWrite::new(store, &decision, &approval, write_state.has_claimed));
-                self.writer.start_write(pending, approval, claim, store.settings.recovery.is_some(), versions);
+            // It is reported when it is written: its confirmation may still bring back a hold.
+            (ApprovalResult::Approved(approved), _) => {
+                self.work_queue.mark_approving(name);
+                self.writer.enqueue_approval(approved);
             }
-            Err(error) => {
-                observer.on_error(&error, Some(&name));
-                self.schedule_retry(&name, &error, false);
-            }
+            (ApprovalResult::AwaitingClientApproval(_), _) => {}
+        }
+        if decision.get_verdict() == Verdict::Hold {
+            self.mode.get_reflectors().into_iter().for_each(Reflectors::expedite_discovery);
+            self.lookups.start_fetches(&self.cache.store, decision.required_lookups.clone());
         }
     }
 
-    fn apply_completion(&mut self, completion: Completion, observer: &mut impl Observer) {
-        match completion {
-            Completion::Write(result) => self.apply_write_result(*result, observer),
-            Completion::Confirmation(round) => {
-                for state in self.writer.finish_confirmation(round, &mut self.cache.versions) {
-                    self.apply_state(state, observer);
+    /// Decides the CSR again, because the store may have changed since its approval's last step.
+    fn advance_approval(&mut self, queue_key: &QueueKey, name: &Arc<str>, observer: &mut impl Observer) {
+        let Some(history) = self.work_queue.get_approval_history(name) else {
+            return self.writer.cancel_approval(queue_key);
+        };
+        match self.cache.store.approve_csr(name) {
+            Some(ApprovalResult::Approved(approved))
+                if QueueKey::new(&approved) == *queue_key
+                    && !self.lookups.is_any_expired(&approved.get_decision().dependencies) =>
+            {
+                let message = text::truncate_text(&(self.format_message)(approved.get_decision()), MAX_MESSAGE_BYTES);
+                let result = self.writer.advance_approval(queue_key, approved, message, history, &self.cache.versions);
+                if let Err(error) = result {
+                    self.handle_failure(name, &error, observer);
                 }
             }
+            _ => {
+                self.writer.cancel_approval(queue_key);
+                self.work_queue.requeue(name);
+            }
         }
     }
 
-    fn apply_write_result(&mut self, write: WriteResult, observer: &mut impl Observer) {
-        let WriteResult { pending, approval, reads, result, is_result_unknown, has_claimed } = write;
+    fn apply_response(&mut self, response: Response, observer: &mut impl Observer) {
+        match self.writer.apply_response(response, &self.cache.versions) {
+            Completion::Round(states) => self.apply_response_states(states, observer),
+            Completion::Claim { csr_name, csr_uid, write } => {
+                let is_same_csr = self.get_store().get_csrs().get(&csr_name).is_some_and(|csr| csr.spec.uid == csr_uid);
+                match &write.result {
+                    Ok(()) if is_same_csr => self.work_queue.mark_claimed(&csr_name),
+                    Err(error) if is_same_csr => self.handle_failure(&csr_name, error, observer),
+                    Err(error) if !error.is_conflict() => observer.on_error(error, Some(&csr_name)),
+                    _ => {}
+                }
+                self.apply_response_states(write.state, observer);
+            }
+            Completion::Approval(approval, write) => self.finish_approval(*approval, write, observer),
+        }
+    }
+
+    fn apply_response_states(&mut self, states: impl IntoIterator<Item = ObjectState>, observer: &mut impl Observer) {
+        for state in states {
+            self.apply_state(state, StateSource::Response, observer);
+        }
+    }
+
+    fn finish_approval(&mut self, approval: Approval, write: WriteResult, observer: &mut impl Observer) {
         let name = approval.name.clone();
-        self.writer.release_approval(&pending);
-        let is_same_csr = self.cache.store.get_csrs().get(&name).is_some_and(|csr| approval.is_for(csr));
-        match &result {
+        let is_same_csr = self.get_store().get_csrs().get(&name).is_some_and(|csr| approval.is_for(csr));
+        match &write.result {
             Ok(()) => {
                 self.unresolved_approvals.remove(&name);
                 observer.on_approval(&approval);
@@ -367,41 +442,47 @@ impl Controller {
                 }
             }
             Err(error) => {
-                if is_result_unknown {
+                if error.is_result_unknown() {
                     self.unresolved_approvals.insert(name.clone(), approval);
                 }
-                let is_retried = !is_same_csr || self.schedule_retry(&name, error, has_claimed);
-                if !error.is_conflict() || !is_retried {
+                if is_same_csr {
+                    self.handle_failure(&name, error, observer);
+                } else if !error.is_conflict() {
                     observer.on_error(error, Some(&name));
                 }
             }
         }
-        for read in reads {
-            if let Some(state) = self.cache.versions.finish_read(read) {
-                self.apply_state(state, observer);
-            }
-        }
+        self.apply_response_states(write.state, observer);
         self.resolve_unknown_result(&name, observer);
     }
 
-    /// Returns whether the CSR will be retried.
-    fn schedule_retry(&mut self, name: &Arc<str>, error: &ApiError, has_claimed: bool) -> bool {
-        let retry_count = self.work_queue.get_retry_count(name);
-        let is_transient = error.is_conflict() || error.is_server_busy() || error.is_result_unknown();
-        let is_retried = self.reflectors.is_some() || is_transient && retry_count < MAX_ONE_SHOT_RETRIES;
-        let is_immediate = error.is_conflict() && retry_count < MAX_IMMEDIATE_RETRIES;
-        let delay = if is_immediate { std::time::Duration::ZERO } else { get_retry_delay(retry_count, error) };
-        self.work_queue.record_failure(
-            name,
-            is_retried.then_some(delay),
-            WriteState { seen_epoch: self.writer.get_epoch(), has_claimed },
-        );
-        is_retried
+    /// Reports a failed step of an approval, and schedules its retry.
+    fn handle_failure(&mut self, name: &Arc<str>, error: &ApiError, observer: &mut impl Observer) {
+        let retry = self.select_retry(error, self.work_queue.get_retry_count(name));
+        let is_expected = error.is_conflict() && matches!(retry, Retry::After(_));
+        if !is_expected {
+            observer.on_error(error, Some(name));
+        }
+        let is_reported = self.work_queue.get_failure(name).is_some_and(|last| last.get_type() == error.get_type());
+        if matches!(retry, Retry::Paced(_))
+            && !is_reported
+            && let Some(csr) = self.cache.store.get_csrs().get(name)
+        {
+            observer.on_repeated_failure(csr, error);
+        }
+        self.work_queue.record_failure(name, error, retry, self.writer.get_epoch());
     }
-}
 
-/// A Node that matches no host gets its serving certificate only once its client approval is confirmed and written.
-fn awaits_client_approval(store: &Store, decision: &Decision) -> bool {
-    decision.csr.csr_type == CsrType::Serving
-        && decision.recovered_node.is_some_and(|name| !TrackingReader::new(store).is_approved_in_this_run(name))
+    fn select_retry(&self, error: &ApiError, retry_count: usize) -> Retry {
+        let is_transient = error.is_conflict() || error.is_server_busy() || error.is_result_unknown();
+        if matches!(self.mode, Mode::Once) && (!is_transient || retry_count >= MAX_ONE_SHOT_RETRIES) {
+            return Retry::Never;
+        }
+        if error.is_conflict() && retry_count < MAX_IMMEDIATE_RETRIES {
+            return Retry::After(Duration::ZERO);
+        }
+        let max_unpaced_retries = if error.is_conflict() { MAX_EXPECTED_CONFLICTS } else { 1 };
+        let delay = get_retry_delay(retry_count, error);
+        if retry_count < max_unpaced_retries { Retry::After(delay) } else { Retry::Paced(delay) }
+    }
 }

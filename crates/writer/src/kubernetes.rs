@@ -1,6 +1,5 @@
 //! API server access. Every call has a deadline, and no call is retried unless its caller says so.
 
-pub mod approval;
 pub mod backoff;
 pub mod claim;
 mod client;
@@ -8,12 +7,11 @@ pub mod collection;
 mod config;
 mod discovery;
 pub mod error;
-pub mod leader_election;
 mod list_stream;
 mod proxy;
 mod resource_path;
 mod transport;
-pub mod watch;
+mod watch;
 
 pub use self::{
     client::{ApiClient, Clusters, READ_TIMEOUT, WRITE_TIMEOUT},

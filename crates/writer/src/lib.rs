@@ -1,12 +1,17 @@
-//! The only code that writes an approval, and the API client and cache that it decides from. Start at [`controller`].
+//! The only code that writes an approval, and the API client and cache that it decides from.
+//! Start at [`approval`].
 
 #![warn(unreachable_pub)]
 
 /// Bounded reads of text files.
 pub mod input;
 
-/// API server access: list, watch, approval and leader election.
+mod version;
+
+pub mod approval;
+
+/// API server access: list, watch and write.
 pub mod kubernetes;
 
-/// The control loop and the approval writer.
+/// The control loop, which takes each CSR through the steps of [`approval`].
 pub mod controller;

@@ -10,8 +10,9 @@ use rules::{
 };
 use tokio::time::{Instant, sleep_until};
 use writer::{
+    approval::Approval,
     controller::{Controller, Observer, cache::Cache, lookup::Lookups},
-    kubernetes::{ApiError, Clusters, approval::Approval},
+    kubernetes::{ApiError, Clusters},
 };
 
 use crate::{
@@ -20,8 +21,8 @@ use crate::{
 };
 
 /// Once the server has stopped answering, each remaining CSR would wait for its own timeouts. This is longer than a
-/// read timeout and than a DNS sweep.
-const PROGRESS_TIMEOUT: Duration = Duration::from_secs(45);
+/// DNS sweep, and than a claim and an approval that each take the API server's limit.
+const PROGRESS_TIMEOUT: Duration = Duration::from_secs(80);
 
 type Outcomes = HashMap<Arc<str>, WriteOutcome>;
 

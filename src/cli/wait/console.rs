@@ -12,10 +12,7 @@ use rules::{
     model::csr::Csr,
     text,
 };
-use writer::{
-    controller::Observer,
-    kubernetes::{ApiError, approval::Approval},
-};
+use writer::{approval::Approval, controller::Observer, kubernetes::ApiError};
 
 use crate::{
     cli::output,

@@ -1,6 +1,5 @@
 use std::{sync::Mutex, time::Duration};
 
-use rules::model::csr::CsrKind;
 use serde_json::Value;
 use writer::{
     controller::test_fixtures::{CREATED_AT, build_store},
@@ -48,8 +47,14 @@ fn after_minutes(minutes: i64) -> Timestamp {
 #[tokio::test(start_paused = true)]
 async fn events_are_batched_deduplicated_and_sent_for_known_hosts_first() {
     let mut fixture = RecorderFixture::new(201);
-    for (name, matches_host) in [("deleted", true), ("a", false), ("a", false), ("b", false), ("c", true)] {
-        fixture.recorder.enqueue_hold(&name.into(), matches_host);
+    for (name, priority) in [
+        ("deleted", Priority::High),
+        ("a", Priority::Low),
+        ("a", Priority::Low),
+        ("b", Priority::Low),
+        ("c", Priority::High),
+    ] {
+        fixture.recorder.enqueue_hold(&name.into(), priority);
     }
     assert_eq!(fixture.send_batch(after_minutes(0)).await, ("ca".into(), 0));
     assert_eq!(fixture.send_batch(after_minutes(0)).await, ("cab".into(), 0));
@@ -61,7 +66,7 @@ async fn events_are_batched_deduplicated_and_sent_for_known_hosts_first() {
 async fn a_failed_event_is_retried_after_a_backoff_but_a_duplicate_or_invalid_one_is_not() {
     for (code, error_count, expected) in [(500, 1, "aa"), (409, 0, "a"), (422, 1, "a")] {
         let mut fixture = RecorderFixture::new(code);
-        fixture.recorder.enqueue_hold(&"a".into(), true);
+        fixture.recorder.enqueue_hold(&"a".into(), Priority::High);
         assert_eq!(fixture.send_batch(after_minutes(0)).await, ("a".into(), error_count));
         assert_eq!(fixture.send_batch(after_minutes(0)).await.0, "a");
         tokio::time::sleep(Duration::from_secs(1)).await;
@@ -72,14 +77,34 @@ async fn a_failed_event_is_retried_after_a_backoff_but_a_duplicate_or_invalid_on
 #[tokio::test(start_paused = true)]
 async fn a_hold_gets_a_new_event_before_its_last_one_expires() {
     let mut fixture = RecorderFixture::new(201);
-    let (name, hold) =
-        ("a".into(), Hold { kind: CsrKind::Client, codes: Box::default(), created_at: Some(after_minutes(0)) });
+    let name = "a".into();
     fixture.recorder.scanned_at = after_minutes(0);
-    fixture.recorder.enqueue_hold(&name, true);
+    fixture.recorder.enqueue_hold(&name, Priority::High);
     for (minutes, expected) in [(0, "a"), (44, "a"), (46, "aa"), (48, "aa"), (91, "aaa")] {
-        fixture.recorder.renew_holds(std::iter::once((&name, &hold)), after_minutes(minutes));
+        fixture.recorder.renew_events(
+            &fixture.store,
+            std::iter::once(&name),
+            std::iter::empty(),
+            after_minutes(minutes),
+        );
         assert_eq!(fixture.send_batch(after_minutes(minutes)).await.0, expected);
     }
     let sent = fixture.sent.lock().unwrap();
     assert_ne!(sent[0]["metadata"]["name"], sent[1]["metadata"]["name"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failing_approval_gets_an_event_with_its_cause_that_is_renewed() {
+    let mut fixture = RecorderFixture::new(201);
+    let (name, error) = ("a".into(), ApiError::from_status(403, "exceeded quota"));
+    fixture.recorder.scanned_at = after_minutes(0);
+    fixture.recorder.enqueue_failure(&name, &error);
+    for (minutes, expected) in [(0, "a"), (44, "a"), (46, "aa")] {
+        let failures = std::iter::once((&name, &error));
+        fixture.recorder.renew_events(&fixture.store, std::iter::empty(), failures, after_minutes(minutes));
+        assert_eq!(fixture.send_batch(after_minutes(minutes)).await.0, expected);
+    }
+    for event in &*fixture.sent.lock().unwrap() {
+        assert!(event["reason"] == "ApprovalFailed" && event["note"] == error.to_string(), "{event}");
+    }
 }

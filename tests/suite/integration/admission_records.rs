@@ -1,6 +1,6 @@
 //! One host gets one name, whatever the number of writers and whatever happens to its CSRs.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, TcpListener};
 
 use serde_json::{Value, json};
 
@@ -17,6 +17,8 @@ fn a_host_gets_one_name() {
         two_controllers_approve_each_csr_once,
         saved_records_hold_in_a_dump,
         a_recovery_is_recorded_with_its_user,
+        a_claim_outlasts_a_webhook_that_is_down,
+        a_claim_over_the_quota_is_reported_with_its_cause,
         a_forbidden_claim_leaves_the_csr_pending_and_names_the_permission,
     ]);
 }
@@ -157,6 +159,71 @@ fn a_recovery_is_recorded_with_its_user(cluster: &TestCluster) {
         assert_eq!(entry["recovery"], json!({"source": "--recover", "user": user}));
         assert_eq!([&entry["csr"], &entry["node"], &entry["requestor"]], [&csr_name, &host.fqdn, BOOTSTRAPPER]);
     }
+}
+
+/// Waits until the API server's answer to a new admission record satisfies `is_expected`, because
+/// admission plugins see their configuration through a cache.
+fn wait_for_admission(cluster: &TestCluster, is_expected: impl Fn(u16, &str) -> bool) {
+    wait_until("the admission plugin has its configuration", || {
+        let path = format!("{ADMISSION_RECORD_PATH}?dryRun=All");
+        let (status, body) = cluster.api.call("POST", &path, &json!({"metadata": {"name": "probe"}}));
+        is_expected(status, &body)
+    });
+}
+
+fn a_claim_outlasts_a_webhook_that_is_down(cluster: &TestCluster) {
+    let (host, proxy) = (HostFixture::new_recent(0), Proxy::new(cluster));
+    cluster.create_objects(host.build_ipi_objects());
+    // It never answers, so the API server waits for the default `timeoutSeconds` of 10.
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let configuration = json!({
+        "apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "down"},
+        "webhooks": [{
+            "name": "down.lab.example", "failurePolicy": "Ignore", "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "clientConfig": {"url": format!("https://{}", listener.local_addr().unwrap())},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["*"], "resources": ["configmaps"]}],
+        }],
+    });
+    cluster.api.create(&configuration);
+    listener.set_nonblocking(true).unwrap();
+    wait_for_admission(cluster, |_, _| listener.accept().is_ok());
+    let _controller = Controller::start(&proxy.kubeconfig, &[]);
+    cluster.wait_for_approval(&cluster.submit_csr(host.build_client_csr()));
+    cluster.api.delete(&configuration);
+    let calls = &proxy.lock_faults().calls;
+    let claim_calls = calls.iter().filter(|call| call.contains("/configmaps") && !call.starts_with("GET"));
+    assert_eq!(claim_calls.count(), 1, "{calls:#?}");
+}
+
+fn a_claim_over_the_quota_is_reported_with_its_cause(cluster: &TestCluster) {
+    const CAUSE: &str = "exceeded quota";
+    let host = HostFixture::new_recent(0);
+    cluster.create_objects(host.build_ipi_objects());
+    let limit = json!({"configmaps": "0"});
+    let quota = json!({
+        "apiVersion": "v1", "kind": "ResourceQuota",
+        "metadata": {"name": "none", "namespace": "kube-metal-csr-approver"},
+        "spec": {"hard": limit}, "status": {"hard": limit, "used": limit},
+    });
+    cluster.api.create(&quota);
+    wait_for_admission(cluster, |status, body| status == 403 && body.contains(CAUSE));
+    let csr_name = cluster.submit_csr(host.build_client_csr());
+    let output = cluster.run_cli(&["approve"]);
+    output.assert_error(&["cannot create configmaps", CAUSE]);
+    assert!(!output.stderr.contains("missing permission"), "{output:?}");
+
+    let controller = cluster.start_controller(&[]);
+    controller.wait_for_metric("failing_approvals 1");
+    let line = controller.list_log_lines("approval keeps failing").pop().unwrap();
+    assert!(line["csr"] == csr_name && line["error"].as_str().unwrap().contains(CAUSE), "{line}");
+    wait_until("diagnose shows the cause from the Event", || {
+        let args = ["diagnose", "--controller=none", "-o", "json", "--kubeconfig", &cluster.get_admin_kubeconfig()];
+        run_cli(&args).stdout.contains(CAUSE)
+    });
+    cluster.api.delete(&quota);
+    cluster.wait_for_approval(&csr_name);
+    controller.wait_for_metric("failing_approvals 0");
 }
 
 fn a_forbidden_claim_leaves_the_csr_pending_and_names_the_permission(cluster: &TestCluster) {

@@ -1,4 +1,4 @@
-//! Through each outage: no wrong approval, and no rightful CSR lost.
+//! Through each outage: no wrong approval, and no legitimate CSR lost.
 
 use rules::model::resource::Kind;
 use serde_json::Value;
@@ -14,7 +14,7 @@ fn start_controller(cluster: &TestCluster) -> (Controller, Proxy) {
     (Controller::start(&proxy.kubeconfig, &[]), proxy)
 }
 
-/// Host 1's Node, a CSR for host 1 that a controller without that Node would approve, and host 0's rightful CSR.
+/// Host 1's Node, a CSR for host 1 that a controller without that Node would approve, and host 0's legitimate CSR.
 fn build_changes() -> [Value; 3] {
     [
         HostFixture::new_recent(1).build_node(),

@@ -1,4 +1,4 @@
-//! Oversized and numerous CSRs neither block a rightful one nor produce unbounded output. The benchmark times them.
+//! Oversized and numerous CSRs neither block a legitimate one nor produce unbounded output. The benchmark times them.
 
 use serde_json::Value;
 
@@ -10,7 +10,7 @@ const MAX_ENTRY_BYTES: usize = 16_000;
 
 #[test]
 #[ignore = "needs an API server"]
-fn a_flood_blocks_no_rightful_csr_and_its_output_is_bounded() {
+fn a_flood_blocks_no_legitimate_csr_and_its_output_is_bounded() {
     TestCluster::start_openshift().run_cases(&[
         |cluster| check_flood(cluster, Flood::LongNames, 100, (101, 0)),
         |cluster| check_flood(cluster, Flood::Padding, 10, (5, 0)),
@@ -22,12 +22,12 @@ fn a_flood_blocks_no_rightful_csr_and_its_output_is_bounded() {
 /// `expected_counts` are the flood's held and approved CSRs.
 fn check_flood(cluster: &TestCluster, flood: Flood, percent: usize, expected_counts: (usize, usize)) {
     let (held_count, approved_count) = expected_counts;
-    let [source, rightful] = [0, 1].map(HostFixture::new_recent);
-    cluster.create_objects([source.build_ipi_objects(), rightful.build_ipi_objects()].concat());
+    let [source, legitimate] = [0, 1].map(HostFixture::new_recent);
+    cluster.create_objects([source.build_ipi_objects(), legitimate.build_ipi_objects()].concat());
     cluster.create_objects(flood.build_csrs(&source, percent));
 
     let controller = cluster.start_controller(&[]);
-    let client = cluster.submit_csr(rightful.build_client_csr());
+    let client = cluster.submit_csr(legitimate.build_client_csr());
     assert_eq!(controller.wait_for_decision(&client)["verdict"], "approve", "{flood:?}");
     wait_until(&format!("every CSR of {flood:?} is decided"), || {
         let decisions = controller.list_decisions();
@@ -37,7 +37,7 @@ fn check_flood(cluster: &TestCluster, flood: Flood, percent: usize, expected_cou
     let log = controller.process.read_log();
     drop(controller);
 
-    let serving = cluster.submit_csr(rightful.build_serving_csr());
+    let serving = cluster.submit_csr(legitimate.build_serving_csr());
     let output = cluster.run_cli(&["approve", "-o", "json"]);
     assert!(output.code == 1 && cluster.is_approved(&serving), "{flood:?}: {}", output.stderr);
     assert!(cluster.run_cli(&["hosts"]).code < 2 && cluster.run_cli(&["explain", &serving]).code == 0, "{flood:?}");

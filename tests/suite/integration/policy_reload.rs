@@ -1,6 +1,6 @@
 //! `run` follows its policy file.
 
-use std::{fs, os::unix::fs::symlink};
+use std::{fs, os::unix::fs::symlink, thread, time::Duration};
 
 use data_encoding::HEXLOWER;
 use ring::digest::{SHA256, digest};
@@ -34,7 +34,7 @@ fn update_volume(cluster: &TestCluster, directory: &str, policy_text: &str) {
 #[ignore = "needs an API server"]
 fn a_valid_change_is_loaded_and_an_invalid_one_keeps_the_last_policy() {
     let cluster = TestCluster::start_openshift();
-    cluster.create_objects((0..5).flat_map(|number| HostFixture::new_recent(number).build_ipi_objects()));
+    cluster.create_objects((0..8).flat_map(|number| HostFixture::new_recent(number).build_ipi_objects()));
     let submit_csr = |host_index: u16, site_index: u16| {
         cluster.submit_csr(build_client_csr(&format!("worker-{host_index}.site-{site_index}.example")))
     };
@@ -55,20 +55,29 @@ fn a_valid_change_is_loaded_and_an_invalid_one_keeps_the_last_policy() {
     }
     controller.wait_for_hold(&submit_csr(0, 0), "UntrustedDomain");
 
-    // The file is unchanged, so only the signal can cause this reload.
-    let load_count = controller.list_log_lines(LOADED_MESSAGE).len();
+    let count_loads = || controller.list_log_lines(LOADED_MESSAGE).len();
+    let load_count = count_loads();
     controller.process.send_signal("HUP");
-    wait_until("SIGHUP reloads the policy", || controller.list_log_lines(LOADED_MESSAGE).len() > load_count);
+    controller.process.wait_for_log("policy unchanged");
 
-    for (host_index, invalid_text, expected_error) in [(3, "domians: []\n", "domians"), (4, "", "empty")] {
+    for (index, invalid_text) in ["domians: []\n", "", "\n", "# approveClient: false\n", "---\n"].iter().enumerate() {
         fs::write(&path, invalid_text).unwrap();
         controller.wait_for_metric("policy_valid 0");
-        controller.process.wait_for_log(expected_error);
         wait_for_policy(&controller, &format_policy(2));
-        cluster.wait_for_approval(&submit_csr(host_index, 2));
+        // The defaults would hold it.
+        cluster.wait_for_approval(&submit_csr(3 + u16::try_from(index).unwrap(), 2));
         controller.wait_until_ready();
         fs::write(&path, format_policy(2)).unwrap();
         controller.wait_for_metric("policy_valid 1");
     }
+    controller.process.wait_for_log("domians");
+    assert_eq!(count_loads(), load_count, "the policy in effect was loaded again");
+
+    wait_until("a file that is rewritten several times a second is loaded", || {
+        fs::write(&path, format_policy(3)).unwrap();
+        thread::sleep(Duration::from_millis(300));
+        count_loads() > load_count
+    });
+    wait_for_policy(&controller, &format_policy(3));
     assert_eq!(controller.process.get_exit_code(), None);
 }

@@ -19,9 +19,9 @@ fn stale_or_missing_evidence_holds() {
 }
 
 fn a_node_created_behind_a_stalled_watch_holds(cluster: &TestCluster) {
-    let (proxy, [joined, rightful]) = (Proxy::new(cluster), [0, 1].map(HostFixture::new_recent));
+    let (proxy, [joined, legitimate]) = (Proxy::new(cluster), [0, 1].map(HostFixture::new_recent));
     let other_nodes = [10, 11, 12].map(|number| HostFixture::new(number).build_node());
-    cluster.create_objects([joined.build_ipi_objects(), rightful.build_ipi_objects(), other_nodes.to_vec()].concat());
+    cluster.create_objects([joined.build_ipi_objects(), legitimate.build_ipi_objects(), other_nodes.to_vec()].concat());
     let controller = Controller::start(&proxy.kubeconfig, &[]);
     proxy.lock_faults().stalled.push(NODE_WATCH_CALL);
     // The number of Nodes does not change.
@@ -29,7 +29,7 @@ fn a_node_created_behind_a_stalled_watch_holds(cluster: &TestCluster) {
     cluster.api.delete(&other_nodes[0]);
     let line = controller.wait_for_decision(&cluster.submit_csr(joined.build_client_csr()));
     assert_eq!([&line["verdict"], &line["reasons"]], ["hold", "HostAlreadyJoined"]);
-    cluster.wait_for_approval(&cluster.submit_csr(rightful.build_client_csr()));
+    cluster.wait_for_approval(&cluster.submit_csr(legitimate.build_client_csr()));
 }
 
 fn a_recovery_deadline_removed_behind_a_stalled_watch_holds(cluster: &TestCluster) {

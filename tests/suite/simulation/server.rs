@@ -1,27 +1,29 @@
 //! An in-memory API server with injected faults: delayed, lost and refused calls, and lagging watches.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet},
     convert::Infallible,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
+use fastrand::Rng;
 use futures::{StreamExt, stream::BoxStream};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Bytes, Frame};
 use kube::client::Body;
-use rules::{
-    model::resource::Kind,
-    parse::{PrunedValue, parse_kind},
-};
-use serde::Deserialize;
+use rules::model::resource::Kind;
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 use writer::kubernetes::ApiClient;
 
-use crate::fixtures::Edit;
+use super::storage::Storage;
+use crate::fixtures::{Edit, after_minutes, build_object, build_openshift_config};
+
+/// Of a request, a response or a watch event, without random faults.
+pub const ONE_WAY_DELAY: Duration = Duration::from_millis(50);
+const WATCH_DURATION: Duration = Duration::from_secs(25);
 
 /// Disables one safety mechanism from the server's side, to show that the simulation depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -32,32 +34,174 @@ pub enum Mutation {
     NoConfirmation,
 }
 
-struct Event {
-    kind: Kind,
-    is_deletion: bool,
-    object: Value,
+#[derive(Default)]
+pub struct Faults {
+    /// While it is set, calls and watch events are delayed, refused and lost at random.
+    pub random: Option<Rng>,
+    pub mutation: Option<Mutation>,
+    /// Before a write of an admission record is stored, as with a webhook that times out.
+    pub claim_delay: Duration,
+    pub watch_lags: BTreeMap<Kind, Duration>,
+    /// The status code and the message for each type of call on a kind.
+    pub errors: BTreeMap<(CallType, Kind), (u16, &'static str)>,
+}
+
+impl Faults {
+    fn is_drawn(&mut self, percent: u8) -> bool {
+        self.random.as_mut().is_some_and(|random| random.u8(..100) < percent)
+    }
+
+    /// With random faults, sometimes longer than a confirmation lasts.
+    fn pick_delay(&mut self, slow_percent: u8) -> Duration {
+        let max_milliseconds = if self.is_drawn(slow_percent) { 12_000 } else { 30 };
+        self.random.as_mut().map_or(ONE_WAY_DELAY, |random| Duration::from_millis(random.u64(1..max_milliseconds)))
+    }
+
+    fn pick_error(&mut self, call: &Call) -> Option<(u16, &'static str)> {
+        let codes: &[u16] = match call.call_type {
+            CallType::List | CallType::Watch => &[],
+            CallType::Confirmation => &[500, 429],
+            CallType::Write => &[500, 429, 409],
+        };
+        let random_error = codes.iter().find(|_| self.is_drawn(2)).map(|code| (*code, ""));
+        self.errors.get(&(call.call_type, call.kind)).copied().or(random_error)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CallType {
+    List,
+    Watch,
+    /// A list of metadata, or a read of one object.
+    Confirmation,
+    Write,
+}
+
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// Since the server started.
+    pub sent_at: Duration,
+    pub client_index: usize,
+    pub call_type: CallType,
+    pub kind: Kind,
+    /// Of the object in the URL.
+    pub name: Option<String>,
+}
+
+/// What the invariants know about one writer process.
+#[derive(Default)]
+pub struct ClientRecord {
+    pub may_recover: bool,
+    /// The periods in which its policy had `approveClient: false`, by their start and end.
+    pub strict_periods: Vec<std::ops::Range<Duration>>,
+    pub crashed_at: Option<Duration>,
+    pub logged_approvals: BTreeSet<String>,
+    pub logged_unknown_results: BTreeSet<String>,
+    /// The errors that it reported as repeated failures.
+    pub repeated_failures: Vec<String>,
+    /// The version up to which its lists and watches have delivered each kind.
+    watched_versions: BTreeMap<Kind, usize>,
+}
+
+pub struct StoredApproval {
+    pub csr: Value,
+    pub call: Call,
+    /// When the response reported success, if it did.
+    pub acknowledged_at: Option<Duration>,
 }
 
 pub struct ServerState {
-    pub random: fastrand::Rng,
-    pub has_faults: bool,
-    mutation: Option<Mutation>,
-    /// An event's resourceVersion is its index plus one.
-    events: Vec<Event>,
-    event_count: watch::Sender<usize>,
-    /// Every CSR that was ever approved, as of its approval.
-    pub approved: Vec<Value>,
+    started_at: Instant,
+    pub storage: Storage,
+    pub faults: Faults,
+    pub calls: Vec<Call>,
+    pub clients: Vec<ClientRecord>,
+    pub approvals: Vec<StoredApproval>,
+}
+
+impl ServerState {
+    pub fn get_elapsed_time(&self) -> Duration {
+        self.started_at.elapsed()
+    }
+
+    pub fn is_approved(&self, csr_name: &str) -> bool {
+        self.approvals.iter().any(|approval| approval.csr.get_name() == csr_name)
+    }
+
+    fn answer_list(&mut self, call: &Call) -> Value {
+        let (mut version, client) = (self.storage.version, &mut self.clients[call.client_index]);
+        if call.call_type == CallType::List {
+            client.watched_versions.insert(call.kind, version);
+        } else if self.faults.mutation == Some(Mutation::NoConfirmation) {
+            version = client.watched_versions.get(&call.kind).copied().unwrap_or(version);
+        }
+        let mut objects = self.storage.list_objects(call.kind, version);
+        objects.retain(|name, _| call.name.as_deref().is_none_or(|selected| selected == *name));
+        let is_metadata_list = call.call_type == CallType::Confirmation && call.name.is_none();
+        let format_item =
+            |object: &Value| if is_metadata_list { json!({"metadata": object["metadata"]}) } else { object.clone() };
+        let items: Vec<_> = objects.into_values().map(format_item).collect();
+        let mut list = json!({"metadata": {"resourceVersion": version.to_string()}});
+        list["items"] = items.into();
+        list
+    }
+
+    fn write_record(&mut self, call: &Call, body: Value) -> Result<Value, u16> {
+        let stored = self.storage.get_object(Kind::AdmissionRecord, body.get_name());
+        let record = match (stored, &call.name) {
+            (None, None) => body.with_field("metadata.namespace", call.kind.get_fixed_namespace()),
+            (None, Some(_)) => return Err(404),
+            (Some(mut record), Some(_))
+                if record["metadata"]["resourceVersion"] == body["metadata"]["resourceVersion"] =>
+            {
+                record["data"].as_object_mut().unwrap().extend(body["data"].as_object().unwrap().clone());
+                record
+            }
+            (Some(_), _) => return Err(409),
+        };
+        if self.faults.mutation == Some(Mutation::NoClaim) {
+            return Ok(self.storage.assign_version(record));
+        }
+        Ok(self.storage.put_object(record))
+    }
+
+    fn write_approval(&mut self, call: &Call, patch: &Value) -> Result<Value, u16> {
+        let csr = self.storage.get_object(Kind::Csr, call.name.as_ref().unwrap()).ok_or(404_u16)?;
+        if patch[0]["value"] != csr["metadata"]["resourceVersion"] {
+            return Err(409);
+        }
+        let csr = match patch[1]["path"].as_str().unwrap() {
+            "/status/conditions" => csr.with_field("status.conditions", &patch[1]["value"]),
+            _ => {
+                let mut conditions = csr["status"]["conditions"].as_array().ok_or(422_u16)?.clone();
+                conditions.push(patch[1]["value"].clone());
+                csr.with_field("status.conditions", conditions)
+            }
+        };
+        self.approvals.push(StoredApproval { csr: csr.clone(), call: call.clone(), acknowledged_at: None });
+        Ok(self.storage.put_object(csr))
+    }
+
+    fn answer_call(&mut self, call: &Call, body: &[u8]) -> (u16, Value) {
+        if let Some((code, message)) = self.faults.pick_error(call) {
+            return (code, json!({"message": message}));
+        }
+        let result = match (call.call_type, call.kind) {
+            (CallType::Write, Kind::Csr) => self.write_approval(call, &serde_json::from_slice(body).unwrap()),
+            (CallType::Write, _) => self.write_record(call, serde_json::from_slice(body).unwrap()),
+            _ => return (200, self.answer_list(call)),
+        };
+        match result {
+            // The response is lost.
+            _ if self.faults.is_drawn(10) => (504, json!({})),
+            Ok(object) => (200, object),
+            Err(code) => (code, json!({})),
+        }
+    }
 }
 
 #[derive(Clone)]
 pub struct Server(Arc<Mutex<ServerState>>);
-
-/// One client's connection: how many events of the log its list and watch of each kind have covered.
-#[derive(Clone)]
-struct Connection {
-    server: Server,
-    positions: Arc<Mutex<HashMap<Kind, usize>>>,
-}
 
 type Frames = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
@@ -66,82 +210,52 @@ fn build_response(code: u16, chunks: BoxStream<'static, String>) -> Response<Fra
     Response::builder().status(code).body(StreamBody::new(frames.boxed())).unwrap()
 }
 
-impl ServerState {
-    /// The objects of `kind` after the first `position` events.
-    fn list_at(&self, kind: Kind, position: usize) -> BTreeMap<&str, &Value> {
-        let mut objects = BTreeMap::new();
-        for event in self.events[..position].iter().filter(|event| event.kind == kind) {
-            _ = if event.is_deletion {
-                objects.remove(event.object.get_name())
-            } else {
-                objects.insert(event.object.get_name(), &event.object)
-            };
-        }
-        objects
-    }
+fn get_parameter<'a>(head: &'a http::request::Parts, prefix: &str) -> Option<&'a str> {
+    head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(prefix))
+}
 
-    pub fn get_object(&self, kind: Kind, name: &str) -> Option<Value> {
-        self.list_at(kind, self.events.len()).remove(name).cloned()
-    }
-
-    fn append_event(&mut self, object: Value, is_deletion: bool) -> Value {
-        let kind = parse_kind(&PrunedValue::deserialize(&object).unwrap()).unwrap();
-        let object = object.with_field("metadata.resourceVersion", (self.events.len() + 1).to_string());
-        if kind != Kind::AdmissionRecord || self.mutation != Some(Mutation::NoClaim) {
-            self.events.push(Event { kind, is_deletion, object: object.clone() });
-            self.event_count.send_replace(self.events.len());
-        }
-        object
-    }
-
-    pub fn put_object(&mut self, object: Value) -> Value {
-        self.append_event(object, false)
-    }
-
-    pub fn delete_object(&mut self, object: Value) {
-        self.append_event(object, true);
-    }
-
-    /// Usually short. With faults, sometimes longer than a client's timeout.
-    fn pick_delay(&mut self) -> Duration {
-        let is_slow = self.has_faults && self.random.u8(..100) < 12;
-        Duration::from_millis(self.random.u64(1..if is_slow { 8000 } else { 30 }))
-    }
-
-    fn apply_write(&mut self, kind: Kind, name: Option<&str>, body: Value) -> (u16, Value) {
-        let Some(name) = name else {
-            let body = body.with_field("metadata.namespace", kind.get_fixed_namespace());
-            return if self.get_object(kind, body.get_name()).is_some() {
-                (409, json!({}))
-            } else {
-                (201, self.put_object(body))
-            };
-        };
-        let Some(mut object) = self.get_object(kind, name) else { return (404, json!({})) };
-        let precondition = if kind == Kind::Csr { &body[0]["value"] } else { &body["metadata"]["resourceVersion"] };
-        if *precondition != object["metadata"]["resourceVersion"] {
-            return (409, json!({}));
-        }
-        if kind == Kind::Csr {
-            object = object.with_field("status.conditions", &body[1]["value"]);
-            self.approved.push(object.clone());
-        } else {
-            object["data"].as_object_mut().unwrap().extend(body["data"].as_object().unwrap().clone());
-        }
-        (200, self.put_object(object))
-    }
+/// `None` for a resource that is not served.
+fn parse_call(head: &http::request::Parts, sent_at: Duration, client_index: usize) -> Option<Call> {
+    let segments: Vec<&str> = head.uri.path().split('/').collect();
+    let group = if segments[1] == "api" { "" } else { segments[2] };
+    let (kind_index, kind) = Kind::list_api_kinds().find_map(|kind| {
+        let resource = kind.get_resource();
+        let index = (resource.group == group).then(|| segments.iter().position(|segment| *segment == resource.plural));
+        Some((index.flatten()?, kind))
+    })?;
+    let name = segments.get(kind_index + 1).copied().or(get_parameter(head, "fieldSelector=metadata.name%3D"));
+    let is_metadata_list =
+        head.headers.get("accept").is_some_and(|accept| accept.to_str().unwrap().contains("Metadata"));
+    let call_type = if head.method != Method::GET {
+        CallType::Write
+    } else if get_parameter(head, "watch=").is_some() {
+        CallType::Watch
+    } else if is_metadata_list || name.is_some() && get_parameter(head, "limit=").is_none() {
+        CallType::Confirmation
+    } else {
+        CallType::List
+    };
+    Some(Call { sent_at, client_index, call_type, kind, name: name.map(Into::into) })
 }
 
 impl Server {
-    pub fn new(seed: u64, mutation: Option<Mutation>) -> Self {
-        let (random, event_count) = (fastrand::Rng::with_seed(seed), watch::Sender::new(0));
+    /// With OpenShift's configuration and the `kubernetes` Service.
+    pub fn new(faults: Faults) -> Self {
+        let mut storage = Storage::new();
+        let service = build_object("v1", "Service", "kubernetes", after_minutes(-60))
+            .with_field("metadata.namespace", "default")
+            .with_field("spec.clusterIP", "172.30.0.1");
+        for object in build_openshift_config().into_iter().chain([service]) {
+            storage.put_object(object);
+        }
+        let (calls, clients, approvals) = Default::default();
         Self(Arc::new(Mutex::new(ServerState {
-            random,
-            has_faults: true,
-            mutation,
-            events: Vec::new(),
-            event_count,
-            approved: Vec::new(),
+            started_at: Instant::now(),
+            storage,
+            faults,
+            calls,
+            clients,
+            approvals,
         })))
     }
 
@@ -149,112 +263,85 @@ impl Server {
         self.0.lock().unwrap()
     }
 
-    pub fn connect(&self) -> ApiClient {
-        let connection = Connection { server: self.clone(), positions: Arc::default() };
-        // A call goes on in its own task, so that a write can be stored after its client has timed out or crashed.
-        let service = tower::service_fn(move |request| tokio::spawn(connection.clone().handle_request(request)));
-        ApiClient::new(kube::Client::new(service, "default"), "simulation")
+    pub fn put_objects(&self, objects: impl IntoIterator<Item = Value>) {
+        for object in objects {
+            self.lock().storage.put_object(object);
+        }
     }
 
-    async fn sleep_randomly(&self) {
-        let delay = self.lock().pick_delay();
+    /// Returns the client, and its index in [`ServerState::clients`].
+    pub fn connect(&self) -> (ApiClient, usize) {
+        let (server, client_index) = (self.clone(), self.lock().clients.len());
+        self.lock().clients.push(ClientRecord::default());
+        // A call goes on in its own task, so that a write can be stored after its client has crashed.
+        let service =
+            tower::service_fn(move |request| tokio::spawn(server.clone().handle_request(client_index, request)));
+        (ApiClient::new(kube::Client::new(service, "default"), "simulation"), client_index)
+    }
+
+    async fn wait_for_network(&self) {
+        let delay = self.lock().faults.pick_delay(2);
         sleep(delay).await;
     }
-}
 
-impl Connection {
-    async fn handle_request(self, request: Request<Body>) -> Response<Frames> {
-        let (head, body) = request.into_parts();
-        let segments: Vec<&str> = head.uri.path().split('/').collect();
-        let find_kind = |kind: Kind| {
-            let resource = kind.get_resource();
-            let index = segments.iter().position(|segment| *segment == resource.plural)?;
-            (resource.group.is_empty() || resource.group == segments[2]).then_some((index, kind))
+    async fn handle_request(self, client_index: usize, request: Request<Body>) -> Response<Frames> {
+        let ((head, body), sent_at) = (request.into_parts(), self.lock().get_elapsed_time());
+        let Some(call) = parse_call(&head, sent_at, client_index) else {
+            return build_response(404, futures::stream::empty().boxed());
         };
-        let (kind_index, kind) = Kind::list_api_kinds().find_map(find_kind).unwrap();
-        let get_parameter = |prefix: &str| head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(prefix));
-        if get_parameter("watch=").is_some() {
-            return build_response(
-                200,
-                self.stream_events(kind, get_parameter("resourceVersion=").unwrap().parse().unwrap()),
-            );
+        self.lock().calls.push(call.clone());
+        if call.call_type == CallType::Watch {
+            let version = get_parameter(&head, "resourceVersion=").unwrap().parse().unwrap();
+            return build_response(200, self.stream_events(call, version));
         }
         let body = body.collect().await.unwrap().to_bytes();
-        let selected_name = get_parameter("fieldSelector=metadata.name%3D");
-        let is_metadata_list =
-            head.headers.get("accept").is_some_and(|accept| accept.to_str().unwrap().contains("Metadata"));
-        let is_initial_list = head.method == Method::GET && selected_name.is_none() && !is_metadata_list;
-        self.server.sleep_randomly().await;
-        let (code, response) = {
-            let mut state = self.server.lock();
-            let fault = if state.has_faults && !is_initial_list { state.random.u8(..100) } else { u8::MAX };
-            match fault {
-                0..3 => (500, json!({})),
-                3..5 => (429, json!({})),
-                5..8 if head.method != Method::GET => (409, json!({})),
-                _ if head.method == Method::GET => {
-                    (200, self.list_objects(&state, kind, selected_name, is_initial_list))
-                }
-                _ => {
-                    let response = state.apply_write(
-                        kind,
-                        segments.get(kind_index + 1).copied(),
-                        serde_json::from_slice(&body).unwrap(),
-                    );
-                    if (8..18).contains(&fault) { (504, json!({})) } else { response }
-                }
-            }
-        };
-        self.server.sleep_randomly().await;
+        self.wait_for_network().await;
+        if call.call_type == CallType::Write {
+            let delay = {
+                let faults = &mut self.lock().faults;
+                let claim_delay = if call.kind == Kind::AdmissionRecord { faults.claim_delay } else { Duration::ZERO };
+                claim_delay + if faults.random.is_some() { faults.pick_delay(15) } else { Duration::ZERO }
+            };
+            sleep(delay).await;
+        }
+        let (code, response) = self.lock().answer_call(&call, &body);
+        self.wait_for_network().await;
+        if (code, call.call_type, call.kind) == (200, CallType::Write, Kind::Csr) {
+            let state = &mut *self.lock();
+            let approval = state.approvals.iter_mut().find(|approval| approval.call.name == call.name);
+            approval.unwrap().acknowledged_at = Some(state.started_at.elapsed());
+        }
         build_response(code, futures::stream::iter([response.to_string()]).boxed())
     }
 
-    fn list_objects(
-        &self,
-        state: &ServerState,
-        kind: Kind,
-        selected_name: Option<&str>,
-        is_initial_list: bool,
-    ) -> Value {
-        let (mut position, mut positions) = (state.events.len(), self.positions.lock().unwrap());
-        if is_initial_list {
-            positions.insert(kind, position);
-        } else if state.mutation == Some(Mutation::NoConfirmation) && !matches!(kind, Kind::Csr | Kind::AdmissionRecord)
-        {
-            position = positions.get(&kind).copied().unwrap_or(position);
-        }
-        let objects = state.list_at(kind, position);
-        let items: Vec<_> =
-            objects.values().filter(|object| selected_name.is_none_or(|name| name == object.get_name())).collect();
-        json!({"metadata": {"resourceVersion": position.to_string()}, "items": items})
+    /// The events after `version`, in order, until the watch's timeout.
+    fn stream_events(self, call: Call, version: usize) -> BoxStream<'static, String> {
+        let index = self.lock().storage.logs[&call.kind].events.partition_point(|event| event.version <= version);
+        let lines = futures::stream::iter(index..).then(move |index| self.clone().deliver_event(call.clone(), index));
+        lines.take_until(sleep(WATCH_DURATION)).boxed()
     }
 
-    /// The events after `position`, in order and each after its own delay, until the watch's timeout.
-    fn stream_events(self, kind: Kind, position: usize) -> BoxStream<'static, String> {
-        let event_count = self.server.lock().event_count.subscribe();
-        let events = futures::stream::unfold(
-            (self, event_count, position),
-            move |(connection, mut event_count, mut position)| async move {
-                loop {
-                    event_count.wait_for(|count| *count > position).await.ok()?;
-                    position += 1;
-                    let line = {
-                        let mut state = connection.server.lock();
-                        let is_expired = state.has_faults && state.random.u8(..100) < 3;
-                        match &state.events[position - 1] {
-                            event if event.kind != kind => continue,
-                            _ if is_expired => json!({"type": "ERROR", "object": {"code": 410}}),
-                            event => {
-                                json!({"type": if event.is_deletion { "DELETED" } else { "MODIFIED" }, "object": event.object})
-                            }
-                        }
-                    };
-                    connection.server.sleep_randomly().await;
-                    connection.positions.lock().unwrap().insert(kind, position);
-                    return Some((format!("{line}\n"), (connection, event_count, position)));
-                }
-            },
-        );
-        events.take_until(sleep(Duration::from_secs(25))).boxed()
+    async fn deliver_event(self, call: Call, index: usize) -> String {
+        let appended = self.lock().storage.logs[&call.kind].appended.clone();
+        while self.lock().storage.logs[&call.kind].events.len() <= index {
+            appended.notified().await;
+        }
+        let due_at = {
+            let state = &mut *self.lock();
+            let lag = state.faults.watch_lags.get(&call.kind).copied();
+            // Evidence is stale when its watch lags behind that of the CSRs.
+            let slow_percent = if call.kind == Kind::Csr { 3 } else { 25 };
+            state.storage.logs[&call.kind].events[index].time
+                + lag.unwrap_or_else(|| state.faults.pick_delay(slow_percent))
+        };
+        sleep_until(due_at).await;
+        let state = &mut *self.lock();
+        if state.faults.is_drawn(1) {
+            return "{\"type\":\"ERROR\",\"object\":{\"code\":410}}\n".into();
+        }
+        let event = &state.storage.logs[&call.kind].events[index];
+        state.clients[call.client_index].watched_versions.insert(call.kind, event.version);
+        let event_type = if event.is_deletion { "DELETED" } else { "MODIFIED" };
+        format!("{{\"type\":\"{event_type}\",\"object\":{}}}\n", event.object)
     }
 }

@@ -29,6 +29,11 @@ impl ObservedStore {
         Self(Store::new(settings))
     }
 
+    /// Keeps what `previous` remembers about a recovery, when a run changes its settings.
+    pub fn inherit_node_recovery(&mut self, previous: &Self) {
+        self.0.node_recovery = previous.0.node_recovery.clone();
+    }
+
     pub fn into_store(self) -> Store {
         self.0
     }

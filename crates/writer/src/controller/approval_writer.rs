@@ -1,45 +1,42 @@
-//! The only path by which an approval is written. Any number of writers may run at once.
+//! Takes approvals through the steps of [`crate::approval`], and makes the calls that those need.
 //!
-//! `Controller::submit_approval` drives it. A client approval takes three round trips:
-//!
-//! 1. **Confirm** the evidence with consistent reads ([`super::confirmation`]).
-//! 2. **Claim** the host in its admission record, conditional on the record's version ([`ClaimWrite`]).
-//! 3. **Approve**, conditional on the CSR's version ([`Approval::write`]).
-//!
-//! A serving approval is step 3 alone: its requestor is authenticated, and could have sent it a moment earlier. After
-//! any failure the writer reads the object back, and the CSR is decided again.
+//! A client approval takes three round trips: reads, the claim and the patch. A serving approval
+//! takes one. The CSR is decided again after each, so a change meanwhile stops the approval.
 
-mod write_task;
+mod approval_queue;
+mod read_round;
+mod write_calls;
 
-use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
-    rc::Rc,
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
+use jiff::Timestamp;
 use rules::{
-    decision::Decision,
-    model::{
-        csr::{BOOTSTRAP_PREFIX, CsrKind},
-        index::hash_value,
-        name::Name,
-        resource::{Key, Kind},
+    decision::{Approved, RecordUpdate},
+    model::resource::Key,
+    store::CsrCategory,
+};
+use tokio::{task::JoinSet, time::Instant};
+
+pub(super) use self::write_calls::WriteResult;
+use self::{
+    approval_queue::{ApprovalQueue, ApprovalState},
+    read_round::{Load, RoundResults, read_evidence},
+    write_calls::WriteCalls,
+};
+use super::{cache::Cache, list::ListSummary, work_queue::ApprovalHistory};
+use crate::{
+    approval::{
+        Approval,
+        claim::{Claimed, Unclaimed},
+        confirm::{Confirmed, Epoch, Observations, RequiredRead, Unconfirmed, Verifier},
+        patch::ApprovalPatch,
     },
-    store::{CsrCategory, Store},
+    kubernetes::{ApiClient, ApiError, collection::ObjectState},
+    version::VersionIndex,
 };
-use tokio::{sync::OnceCell, task::JoinSet};
 
-use self::write_task::WriteTask;
-use super::{
-    cache::{ObjectRead, VersionIndex},
-    confirmation::{Confirmations, Epoch, RequiredRead, Round},
-    fair_queue::FairQueue,
-    list::ListSummary,
-};
-use crate::kubernetes::{ApiClient, ApiError, approval::Approval, claim::ClaimWrite, collection::ObjectState};
-
-/// Per queue, one write is in flight for each millisecond of the network's round trip, within these bounds. More would
-/// only queue inside the API server.
+/// Per priority, one write is in flight for each millisecond of the network's round trip, within
+/// these bounds. More would only queue inside the API server.
 const MIN_CONCURRENT_WRITES: usize = 12;
 const MAX_CONCURRENT_WRITES: usize = 64;
 /// A slow round of reads does not delay a new CSR unless this many are in flight.
@@ -47,299 +44,259 @@ const MAX_CONCURRENT_ROUNDS: usize = 4;
 /// From this many hosts with a client CSR to approve, confirmations list whole collections.
 const MIN_BURST_HOSTS: usize = 8;
 
-/// A CSR queued for approval. A host has one of each kind in progress at a time, so a flood of approvable
-/// CSRs delays only its own host.
-pub(super) struct PendingApproval {
-    pub csr_name: Arc<str>,
-    host_hash: u64,
-    is_client: bool,
-    /// Chosen at the first submission, so that a stream of new CSRs cannot keep the confirmation from finishing.
-    conflicting_csr_keys: Option<Vec<Key>>,
+/// Each has its own queue, so that client and serving CSRs never block each other.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Priority {
+    Serving,
+    Client,
+    /// A kubelet waits only for its newest serving CSR, and the signer issues about 20 certificates
+    /// a second, in the order of approval. So these go after every host's newest.
+    OlderServing,
 }
 
-impl PendingApproval {
-    pub(super) fn new(decision: &Decision) -> Self {
-        Self {
-            csr_name: decision.csr.name.clone(),
-            host_hash: hash_value(&(decision.host.map(|host| &host.get_primary_record().key), decision.recovered_node)),
-            is_client: decision.csr.csr_type.get_kind() != CsrKind::Serving,
-            conflicting_csr_keys: None,
-        }
+/// The queue in which a CSR waits for its approval.
+#[derive(Clone, PartialEq, Eq)]
+pub(super) struct QueueKey {
+    priority: Priority,
+    host: Key,
+}
+
+impl QueueKey {
+    pub(super) fn new(approved: &Approved) -> Self {
+        let later_times = approved.get_creation_time()..=Timestamp::MAX;
+        let csrs = approved.get_decision().store.get_csrs();
+        let newest = csrs.find_newest(approved.get_node_name(), CsrCategory::Serving, later_times);
+        let priority = match newest {
+            _ if approved.get_csr().is_first_client() => Priority::Client,
+            Some((created_at, _)) if created_at > approved.get_creation_time() => Priority::OlderServing,
+            _ => Priority::Serving,
+        };
+        Self { priority, host: approved.get_host().get_key().clone() }
     }
-
-    pub(super) fn is_client(&self) -> bool {
-        self.is_client
-    }
-
-    /// Whether `decision` is still about the host and the kind of CSR that this entry was queued under.
-    pub(super) fn is_for(&self, decision: &Decision) -> bool {
-        let current = Self::new(decision);
-        (current.host_hash, current.is_client) == (self.host_hash, self.is_client)
-    }
 }
 
-/// What the work queue remembers about a CSR from one attempt to the next.
-#[derive(Clone, Copy, Default)]
-pub(super) struct WriteState {
-    /// Only a read that started in a later epoch confirms its approval.
-    pub seen_epoch: Epoch,
-    /// Whether an earlier attempt put it in the admission record's history.
-    pub has_claimed: bool,
+/// The result of a task.
+pub(super) enum Response {
+    Round(Epoch, RoundResults),
+    Claim { queue_key: QueueKey, epoch: Epoch, csr_uid: Box<str>, write: WriteResult },
+    Approval(QueueKey, WriteResult),
 }
 
-pub(super) struct WriteResult {
-    pub pending: PendingApproval,
-    pub approval: Approval,
-    /// The CSR and the admission record after the write.
-    pub reads: Vec<ObjectRead>,
-    pub result: Result<(), ApiError>,
-    /// Whether the approval may have been stored although `result` is an error.
-    pub is_result_unknown: bool,
-    pub has_claimed: bool,
-}
-
+/// What the controller must apply and report after a [`Response`].
 pub(super) enum Completion {
-    Write(Box<WriteResult>),
-    Confirmation(Round),
-}
-
-/// The pending approvals of one kind of CSR. Client and serving CSRs have separate queues, so neither blocks the other.
-#[derive(Default)]
-struct WriteQueue {
-    pending_approvals: FairQueue<u64, PendingApproval>,
-    writes: JoinSet<WriteResult>,
+    Round(Vec<ObjectState>),
+    Claim { csr_name: Arc<str>, csr_uid: Box<str>, write: WriteResult },
+    Approval(Box<Approval>, WriteResult),
 }
 
 pub(super) struct ApprovalWriter {
-    client: ApiClient,
-    client_queue: WriteQueue,
-    serving_queue: WriteQueue,
-    csrs_in_flight: HashSet<Arc<str>>,
-    confirmations: Confirmations,
-    rounds: JoinSet<Round>,
-    /// The approvals that wait for each round in flight.
-    waiting_approvals: BTreeMap<Epoch, Vec<PendingApproval>>,
-    next_round_approvals: Vec<PendingApproval>,
+    calls: WriteCalls,
+    /// By [`Priority`].
+    queues: [ApprovalQueue; 3],
+    observations: Observations,
     next_round_reads: BTreeSet<RequiredRead>,
-    /// The user to record for `--recover`. It is read on first use.
-    username: Rc<OnceCell<Option<String>>>,
+    rounds_in_flight: BTreeSet<Epoch>,
+    tasks: JoinSet<Response>,
 }
 
 impl ApprovalWriter {
     pub(super) fn new(client: ApiClient) -> Self {
         Self {
-            client,
-            client_queue: WriteQueue::default(),
-            serving_queue: WriteQueue::default(),
-            csrs_in_flight: HashSet::new(),
-            confirmations: Confirmations::default(),
-            rounds: JoinSet::new(),
-            waiting_approvals: BTreeMap::new(),
-            next_round_approvals: Vec::new(),
+            calls: WriteCalls::new(client),
+            queues: Default::default(),
+            observations: Observations::default(),
             next_round_reads: BTreeSet::new(),
-            username: Rc::default(),
+            rounds_in_flight: BTreeSet::new(),
+            tasks: JoinSet::new(),
         }
     }
 
     pub(super) fn get_epoch(&self) -> Epoch {
-        self.confirmations.get_epoch()
+        self.observations.get_epoch()
     }
 
-    pub(super) fn record_list(&mut self, list: ListSummary) {
-        self.confirmations.record_list(list);
+    /// Lets a list that the cache has just applied confirm the CSRs of the initial CSR list.
+    pub(super) fn record_list(&mut self, list: ListSummary, versions: &VersionIndex) {
+        let (index, time) = (list.collection_index, (Epoch::default(), list.finished_at));
+        self.observations.record_list(time, index, Ok(list.versions), &versions.collections[index]);
     }
 
-    fn get_write_queue(&mut self, pending: &PendingApproval) -> &mut WriteQueue {
-        if pending.is_client { &mut self.client_queue } else { &mut self.serving_queue }
+    fn get_queue(&self, priority: Priority) -> &ApprovalQueue {
+        &self.queues[priority as usize]
     }
 
-    fn is_write_queue_ready(&self, queue: &WriteQueue) -> bool {
-        let latency_ms = usize::try_from(self.client.get_min_latency().as_millis()).unwrap_or(usize::MAX);
-        queue.pending_approvals.has_ready_key()
-            && queue.writes.len() < latency_ms.clamp(MIN_CONCURRENT_WRITES, MAX_CONCURRENT_WRITES)
-    }
-
-    pub(super) fn has_ready_approval(&self) -> bool {
-        self.is_write_queue_ready(&self.client_queue) || self.is_write_queue_ready(&self.serving_queue)
+    fn get_queue_mut(&mut self, priority: Priority) -> &mut ApprovalQueue {
+        &mut self.queues[priority as usize]
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        self.client_queue.pending_approvals.count_keys() + self.serving_queue.pending_approvals.count_keys() == 0
+        self.queues.iter().all(|queue| queue.hosts.is_empty())
     }
 
-    pub(super) fn enqueue_approval(&mut self, pending: PendingApproval) {
-        self.get_write_queue(&pending).pending_approvals.push(pending.host_hash, pending);
+    /// The approvals whose patch is in flight.
+    pub(super) fn list_sent_approvals(&self) -> impl Iterator<Item = &Approval> {
+        self.queues.iter().flat_map(|queue| queue.hosts.values()).filter_map(|approval| match &approval.state {
+            ApprovalState::Approving(approval) => Some(&**approval),
+            _ => None,
+        })
     }
 
-    /// The caller must confirm or release the entry.
-    pub(super) fn pop_approval(&mut self) -> Option<PendingApproval> {
-        let queue = if self.is_write_queue_ready(&self.serving_queue) {
-            &mut self.serving_queue
-        } else if self.is_write_queue_ready(&self.client_queue) {
-            &mut self.client_queue
-        } else {
-            return None;
-        };
-        queue.pending_approvals.pop_and_lock().map(|(_, pending)| pending)
+    pub(super) fn enqueue_approval(&mut self, approved: &Approved) {
+        let QueueKey { priority, host } = QueueKey::new(approved);
+        self.get_queue_mut(priority).push(host, approved.get_csr().name.clone());
     }
 
-    pub(super) fn is_write_in_flight(&self, csr_name: &str) -> bool {
-        self.csrs_in_flight.contains(csr_name)
+    /// Whether an approval of `priority` can take a step now.
+    pub(super) fn has_ready_approval(&self, priority: Priority) -> bool {
+        let latency_ms = usize::try_from(self.calls.client.get_min_latency().as_millis()).unwrap_or(usize::MAX);
+        let queue = self.get_queue(priority);
+        let has_capacity = queue.write_count < latency_ms.clamp(MIN_CONCURRENT_WRITES, MAX_CONCURRENT_WRITES);
+        let is_preempted = priority == Priority::OlderServing && !self.get_queue(Priority::Serving).hosts.is_empty();
+        !queue.ready_hosts.is_empty() && has_capacity && !is_preempted
     }
 
-    pub(super) fn release_approval(&mut self, pending: &PendingApproval) {
-        self.csrs_in_flight.remove(&pending.csr_name);
-        self.get_write_queue(pending).pending_approvals.release(pending.host_hash);
+    /// The caller must advance or cancel the approval.
+    pub(super) fn pop_ready_approval(&mut self, priority: Priority) -> Option<(QueueKey, Arc<str>)> {
+        let queue = self.get_queue_mut(priority);
+        let host = queue.ready_hosts.pop_front()?;
+        let csr_name = queue.get_approval_mut(&host).csr_name.clone();
+        Some((QueueKey { priority, host }, csr_name))
     }
 
-    /// Step 1. Returns the entry if its evidence is confirmed, or keeps it until the missing reads are done. If one of
-    /// them has failed, releases the entry and returns the error. `decision` must have been made on the present `store`.
-    pub(super) fn confirm_evidence(
+    pub(super) fn cancel_approval(&mut self, queue_key: &QueueKey) {
+        self.get_queue_mut(queue_key.priority).finish_approval(&queue_key.host);
+    }
+
+    /// Takes the three steps, and starts the calls of the first that needs any. If one of the reads
+    /// has failed, it cancels the approval and returns the error.
+    pub(super) fn advance_approval(
         &mut self,
-        mut pending: PendingApproval,
-        decision: &Decision,
-        seen_epoch: Epoch,
-        store: &Store,
+        queue_key: &QueueKey,
+        approved: Approved,
+        message: String,
+        history: ApprovalHistory,
         versions: &VersionIndex,
-    ) -> Result<Option<PendingApproval>, ApiError> {
-        if !pending.is_client {
-            return Ok(Some(pending));
-        }
-        let conflicting_keys =
-            pending.conflicting_csr_keys.get_or_insert_with(|| list_conflicting_csr_keys(store, decision));
-        let keys = decision.evidence_keys.iter().chain(&*conflicting_keys).cloned().collect();
-        let required = self.confirmations.list_required_reads(
-            &keys,
-            &list_kinds_requiring_full_list(store, decision),
-            seen_epoch,
-            versions,
-        );
-        let required = required.inspect_err(|_| self.release_approval(&pending))?;
-        if required.is_empty() {
-            return Ok(Some(pending));
-        }
-        self.defer_approval(pending, required, seen_epoch);
-        Ok(None)
-    }
-
-    /// Steps 2 and 3, for an entry that [`Self::confirm_evidence`] has just returned. With `records_user`, a recovery is
-    /// recorded with the user that this process runs as.
-    pub(super) fn start_write(
-        &mut self,
-        pending: PendingApproval,
-        approval: Approval,
-        claim: Option<ClaimWrite>,
-        records_user: bool,
-        versions: &mut VersionIndex,
-    ) {
-        let task = WriteTask {
-            client: self.client.clone(),
-            username: records_user.then(|| self.username.clone()),
-            csr_read: versions.start_read(Key::from_name(Kind::Csr, &approval.name)),
-            claim: claim.map(|claim| (versions.start_read(claim.key.clone()), claim)),
+    ) -> Result<(), ApiError> {
+        let csr_uid = approved.get_csr().spec.uid.clone();
+        let progress = &mut self.queues[queue_key.priority as usize].get_approval_mut(&queue_key.host).confirmation;
+        let mut verifier =
+            Verifier { observations: &self.observations, versions, seen_epoch: history.seen_epoch, progress };
+        let claimed = Confirmed::confirm_evidence(approved, &mut verifier)
+            .map_err(Unclaimed::Unconfirmed)
+            .and_then(|confirmed| Claimed::require_claim(confirmed, history.attempt, &message, &mut verifier));
+        let state = match claimed {
+            Ok(claimed) => self.start_approval(queue_key.clone(), ApprovalPatch::new(&claimed, message)),
+            Err(Unclaimed::NeedsWrite(update)) => self.start_claim(queue_key.clone(), *update, csr_uid),
+            Err(Unclaimed::Unconfirmed(Unconfirmed::NeedsReads(reads))) => {
+                self.request_reads(reads, history.seen_epoch)
+            }
+            Err(Unclaimed::Unconfirmed(Unconfirmed::ReadFailed(error))) => {
+                self.cancel_approval(queue_key);
+                return Err(error);
+            }
         };
-        self.csrs_in_flight.insert(pending.csr_name.clone());
-        self.get_write_queue(&pending).writes.spawn_local(task.run(pending, approval));
+        self.get_queue_mut(queue_key.priority).get_approval_mut(&queue_key.host).state = state;
+        Ok(())
     }
 
-    fn defer_approval(&mut self, pending: PendingApproval, required: Vec<RequiredRead>, seen_epoch: Epoch) {
-        // In a burst, a round that started after this CSR was seen lists what it needs.
-        let is_burst = self.is_burst();
-        if let Some(mut round) =
-            self.waiting_approvals.last_entry().filter(|round| is_burst && *round.key() > seen_epoch)
-        {
-            round.get_mut().push(pending);
-        } else {
-            self.next_round_approvals.push(pending);
-            self.next_round_reads.extend(required);
+    fn request_reads(&mut self, reads: Vec<RequiredRead>, seen_epoch: Epoch) -> ApprovalState {
+        match self.rounds_in_flight.last() {
+            // In a burst, a round that started after this CSR was seen lists what it needs.
+            Some(epoch) if self.get_load() == Load::Burst && *epoch > seen_epoch => ApprovalState::Confirming(*epoch),
+            _ => {
+                self.next_round_reads.extend(reads);
+                ApprovalState::AwaitingRound
+            }
         }
     }
 
-    fn is_burst(&self) -> bool {
-        self.client_queue.pending_approvals.count_keys() >= MIN_BURST_HOSTS
+    fn start_claim(&mut self, queue_key: QueueKey, update: RecordUpdate, csr_uid: Box<str>) -> ApprovalState {
+        self.get_queue_mut(queue_key.priority).write_count += 1;
+        let (calls, epoch) = (self.calls.clone(), self.observations.start_epoch());
+        self.tasks.spawn_local(async move {
+            Response::Claim { queue_key, epoch, csr_uid, write: calls.send_claim(update).await }
+        });
+        ApprovalState::Claiming
     }
 
-    /// Starts the reads that the deferred approvals need.
-    pub(super) fn start_confirmation(&mut self, versions: &mut VersionIndex) {
-        let max_rounds = if self.is_burst() { 1 } else { MAX_CONCURRENT_ROUNDS };
-        if self.next_round_approvals.is_empty() || self.rounds.len() >= max_rounds {
+    fn start_approval(&mut self, queue_key: QueueKey, patch: ApprovalPatch) -> ApprovalState {
+        self.get_queue_mut(queue_key.priority).write_count += 1;
+        let (calls, approval) = (self.calls.clone(), patch.get_approval().clone());
+        self.tasks.spawn_local(async move { Response::Approval(queue_key, calls.send_approval(patch).await) });
+        ApprovalState::Approving(Box::new(approval))
+    }
+
+    fn get_load(&self) -> Load {
+        if self.get_queue(Priority::Client).hosts.len() >= MIN_BURST_HOSTS { Load::Burst } else { Load::Light }
+    }
+
+    /// Starts the reads that approvals are waiting for, unless too many rounds are in flight.
+    pub(super) fn start_round(&mut self, cache: &Cache) {
+        let load = self.get_load();
+        let max_rounds = if load == Load::Burst { 1 } else { MAX_CONCURRENT_ROUNDS };
+        if self.next_round_reads.is_empty() || self.rounds_in_flight.len() >= max_rounds {
             return;
         }
-        let (required, is_burst) = (std::mem::take(&mut self.next_round_reads), self.is_burst());
-        self.rounds.spawn_local(self.confirmations.start_round(&required, is_burst, versions));
-        self.waiting_approvals.insert(self.get_epoch(), std::mem::take(&mut self.next_round_approvals));
-    }
-
-    /// Queues the round's approvals again, and returns the objects to apply to the cache.
-    pub(super) fn finish_confirmation(&mut self, round: Round, versions: &mut VersionIndex) -> Vec<ObjectState> {
-        for pending in self.waiting_approvals.remove(&round.epoch).unwrap_or_default() {
-            self.client_queue.pending_approvals.requeue_front(pending.host_hash, pending);
-        }
-        self.confirmations.finish_round(round, versions)
+        let epoch = self.observations.start_epoch();
+        let reads = read_evidence(std::mem::take(&mut self.next_round_reads), load, cache);
+        self.tasks.spawn_local(async move { Response::Round(epoch, reads.await) });
+        self.rounds_in_flight.insert(epoch);
+        self.get_queue_mut(Priority::Client).start_round(epoch);
     }
 
     /// Waits for ever if nothing is in flight. Safe to cancel.
-    pub(super) async fn wait_for_completion(&mut self) -> Completion {
-        tokio::select! {
-            Some(write) = self.client_queue.writes.join_next() => Completion::Write(unwrap_task(write).into()),
-            Some(write) = self.serving_queue.writes.join_next() => Completion::Write(unwrap_task(write).into()),
-            Some(round) = self.rounds.join_next() => Completion::Confirmation(unwrap_task(round)),
-            else => std::future::pending().await,
+    pub(super) async fn wait_for_response(&mut self) -> Response {
+        match self.tasks.join_next().await {
+            Some(joined) => joined.expect("the writer's tasks neither panic nor are cancelled"),
+            None => std::future::pending().await,
         }
     }
 
-    /// A write that has already finished.
-    pub(super) fn take_completion(&mut self) -> Option<Completion> {
-        let write = self.client_queue.writes.try_join_next().or_else(|| self.serving_queue.writes.try_join_next())?;
-        Some(Completion::Write(unwrap_task(write).into()))
+    /// A response that has already arrived.
+    pub(super) fn take_response(&mut self) -> Option<Response> {
+        Some(self.tasks.try_join_next()?.expect("the writer's tasks neither panic nor are cancelled"))
     }
 
-    /// `None` if no write is in flight.
-    pub(super) async fn wait_for_write(&mut self) -> Option<WriteResult> {
-        let queue = if self.client_queue.writes.is_empty() { &mut self.serving_queue } else { &mut self.client_queue };
-        queue.writes.join_next().await.map(unwrap_task)
+    pub(super) fn apply_response(&mut self, response: Response, versions: &VersionIndex) -> Completion {
+        match response {
+            Response::Round(epoch, results) => Completion::Round(self.finish_round(epoch, results, versions)),
+            Response::Claim { queue_key: QueueKey { priority, host }, epoch, csr_uid, write } => {
+                let queue = &mut self.queues[priority as usize];
+                queue.write_count -= 1;
+                let csr_name = queue.get_approval_mut(&host).csr_name.clone();
+                if let (Ok(()), Some(record)) = (&write.result, &write.state) {
+                    self.observations.record_object(epoch, record.key.clone(), Ok(record.version.clone()));
+                    queue.resume_after_claim(host);
+                } else {
+                    queue.finish_approval(&host);
+                }
+                Completion::Claim { csr_name, csr_uid, write }
+            }
+            Response::Approval(QueueKey { priority, host }, write) => {
+                let queue = self.get_queue_mut(priority);
+                queue.write_count -= 1;
+                let state = std::mem::replace(&mut queue.get_approval_mut(&host).state, ApprovalState::Ready);
+                let ApprovalState::Approving(approval) = state else { unreachable!("only its response ends a patch") };
+                queue.finish_approval(&host);
+                Completion::Approval(approval, write)
+            }
+        }
     }
-}
 
-fn unwrap_task<T>(joined: Result<T, tokio::task::JoinError>) -> T {
-    joined.expect("the writer's tasks neither panic nor are cancelled")
-}
-
-/// The kinds of which a new object could belong to the host although none of the host's cached objects names it.
-fn list_kinds_requiring_full_list(store: &Store, decision: &Decision) -> Vec<Kind> {
-    let primary_kind = decision.host.map_or(Kind::PolicyHost, |host| host.get_primary_record().key.kind);
-    let username = &*decision.csr.spec.username;
-    let own_username = decision.host.and_then(|host| host.get_requestor()?.username.ok());
-    // A new KubeadmConfig would tie this token to another host.
-    let is_unbound_token = username.starts_with(BOOTSTRAP_PREFIX) && own_username != Some(username);
-    // An Agent names its BareMetalHost, and a PTR record can give a host a Node of any name.
-    let is_complete = |kind: &Kind| {
-        *kind == Kind::Agent
-            || *kind == Kind::Node && store.uses_dns()
-            || kind.supports_annotations() && *kind < primary_kind
-            || kind.describes_machine() && decision.host.is_none()
-            || matches!(kind, Kind::KubeadmConfig | Kind::ClusterApiMachine) && is_unbound_token
-    };
-    Kind::list_api_kinds().filter(is_complete).collect()
-}
-
-/// The newest pending CSR under each of the host's other names: another approver may have approved that one without
-/// writing a claim.
-fn list_conflicting_csr_keys(store: &Store, decision: &Decision) -> Vec<Key> {
-    let node_keys = decision.evidence_keys.iter().filter(|key| key.kind == Kind::Node);
-    let other_names = node_keys
-        .filter_map(|key| Name::parse_node_name(&key.name))
-        .filter(|name| decision.csr.node.as_ref() != Some(name));
-    let all_times = jiff::Timestamp::MIN..=jiff::Timestamp::MAX;
-    let (csrs, username) = (store.get_csrs(), &decision.csr.spec.username);
-    let find_conflicting_csrs = |name: Name| {
-        [
-            csrs.find_newest(&name, CsrCategory::ValidClient, all_times.clone()),
-            csrs.find_newest_from(&name, username, &all_times),
-        ]
-    };
-    let conflicting_csrs = other_names.flat_map(find_conflicting_csrs).flatten();
-    let conflicting_keys =
-        conflicting_csrs.filter(|(_, csr)| csr.is_pending()).map(|(_, csr)| Key::from_name(Kind::Csr, &csr.name));
-    conflicting_keys.collect()
+    /// Returns the objects that were fetched.
+    fn finish_round(&mut self, epoch: Epoch, results: RoundResults, versions: &VersionIndex) -> Vec<ObjectState> {
+        self.rounds_in_flight.remove(&epoch);
+        self.get_queue_mut(Priority::Client).finish_round(epoch);
+        self.observations.remove_expired();
+        for (index, result) in results.lists {
+            self.observations.record_list((epoch, Instant::now()), index, result, &versions.collections[index]);
+        }
+        let mut states = Vec::new();
+        for (key, result) in results.objects {
+            let version = result.as_ref().map(|state| state.version.clone()).map_err(Clone::clone);
+            self.observations.record_object(epoch, key, version);
+            states.extend(result);
+        }
+        states
+    }
 }

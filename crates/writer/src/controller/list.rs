@@ -3,30 +3,25 @@
 //! A writer lists the CSRs first. Every other list then starts after those CSRs were created, so it confirms their
 //! evidence, and a backlog does not read the inventory twice.
 
-use std::{collections::HashMap, rc::Rc};
+use std::rc::Rc;
 
-use rules::model::{index::hash_value, resource::Kind};
+use rules::model::resource::Kind;
 use tokio::{sync::SetOnce, time::Instant};
 
-use super::cache::CollectionIndex;
-use crate::kubernetes::{
-    ApiError,
-    collection::{Collection, ObjectState, VersionHash},
+use crate::{
+    kubernetes::{
+        ApiError,
+        collection::{Collection, ObjectState},
+    },
+    version::{CollectionIndex, ListVersions},
 };
-
-/// The version of each object of a collection, by [`hash_name`].
-pub(super) type VersionsByNameHash = HashMap<u64, VersionHash>;
-
-pub(super) fn hash_name(name: &str) -> u64 {
-    hash_value(&name)
-}
 
 /// The end of a list of one collection.
 pub(super) struct ListSummary {
     pub collection_index: CollectionIndex,
     /// `None` if the kind is not served.
     pub api_version: Option<&'static str>,
-    pub versions: VersionsByNameHash,
+    pub versions: ListVersions,
     /// Whether it is a list of CSRs that every other list started after.
     pub is_initial_csr_list: bool,
     pub finished_at: Instant,
@@ -49,21 +44,21 @@ impl ListOrder {
         Self { csr_list_attempted: Rc::default() }
     }
 
-    /// Lists `collection` into `on_object`. Returns the summary, and the resourceVersion to watch from.
+    /// Lists `collection` into `on_object`.
     pub(super) async fn list_collection(
         &self,
         collection_index: CollectionIndex,
         collection: &Collection,
         on_object: impl AsyncFn(ObjectState),
-    ) -> Result<(ListSummary, String), ApiError> {
+    ) -> Result<ListSummary, ApiError> {
         if collection.kind != Kind::Csr {
             self.csr_list_attempted.wait().await;
         }
-        let (is_initial_csr_list, mut versions) = (!self.csr_list_attempted.initialized(), VersionsByNameHash::new());
+        let (is_initial_csr_list, mut versions) = (!self.csr_list_attempted.initialized(), ListVersions::default());
         let record_and_forward = async |state: ObjectState| {
             // A list is one snapshot, so all of its objects existed before the first one arrived.
             _ = self.csr_list_attempted.set(());
-            versions.extend(state.version.map(|version| (hash_name(&state.key.name), version)));
+            versions.objects.extend(state.version.version.clone().map(|version| (state.key.name.clone(), version)));
             on_object(state).await;
         };
         let result = collection.list_objects(record_and_forward).await;
@@ -71,9 +66,7 @@ impl ListOrder {
         _ = self.csr_list_attempted.set(());
         let position = result?;
         let api_version = position.as_ref().map(|position| position.api_version);
-        Ok((
-            ListSummary { collection_index, api_version, versions, is_initial_csr_list, finished_at: Instant::now() },
-            position.map_or_default(|position| position.resource_version),
-        ))
+        versions.as_of = position.map_or_default(|position| position.resource_version);
+        Ok(ListSummary { collection_index, api_version, versions, is_initial_csr_list, finished_at: Instant::now() })
     }
 }

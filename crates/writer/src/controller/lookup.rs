@@ -1,12 +1,14 @@
 //! Fetches evidence from outside the API server: DNS records, and the certificate that a kubelet serves.
 
-pub(super) mod cache;
 mod certificate;
 mod dns;
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
-use futures::{FutureExt, future::BoxFuture};
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
 use rules::{
     inventory::dedup_evidence,
     model::{
@@ -18,10 +20,7 @@ use rules::{
 };
 use tokio::sync::Semaphore;
 
-use self::{
-    cache::{LookupCache, LookupEvent},
-    dns::Dns,
-};
+use self::dns::Dns;
 use crate::kubernetes::ApiClient;
 
 /// Concurrent lookups of each type, so that unreachable kubelets cannot delay DNS.
@@ -91,17 +90,16 @@ impl Lookups {
 
     /// For commands that read once: fetches lookups until `list_required` returns none that is missing.
     pub async fn resolve_lookups(&self, store: &mut Store, list_required: impl Fn(&Store) -> Vec<Lookup>) {
-        let mut cache = LookupCache::new(self.clone());
+        let mut fetched = HashSet::new();
         while self.dns.is_some() || self.renewal.is_some() {
-            cache.start_fetches(store, list_required(store));
-            if cache.is_idle() {
+            let mut lookups = list_required(store);
+            lookups.retain(|lookup| fetched.insert(lookup.clone()));
+            if lookups.is_empty() {
                 break;
             }
-            while !cache.is_idle() {
-                // A result stays for the whole command, however long the other lookups take.
-                if let fetched @ LookupEvent::Fetched(..) = cache.wait_for_event().await {
-                    cache.apply_event(fetched, store, |_| true);
-                }
+            let results = join_all(lookups.iter().map(|lookup| self.fetch_result(store, lookup))).await;
+            for (lookup, result) in lookups.iter().zip(results) {
+                store.set_lookup_result(lookup, Some(result));
             }
         }
     }

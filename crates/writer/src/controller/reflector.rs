@@ -8,15 +8,13 @@ use tokio::{
     time::{Instant, sleep, sleep_until},
 };
 
-use super::{
-    cache::CollectionIndex,
-    list::{ListOrder, ListSummary},
-};
+use super::list::{ListOrder, ListSummary};
 use crate::kubernetes::{
     ApiError,
     backoff::{INITIAL_BACKOFF, get_retry_delay},
     collection::{Collection, ObjectState, WatchPosition},
 };
+use crate::version::CollectionIndex;
 
 /// Events that may wait for the control loop.
 pub(super) const CHANNEL_CAPACITY: usize = 64;
@@ -32,7 +30,8 @@ const BACKOFF_RESET_DURATION: Duration = Duration::from_secs(12);
 
 pub(super) enum ReflectorEvent {
     Changed(ObjectState),
-    /// Follows the `Changed` events of a whole list.
+    ListItem(ObjectState),
+    /// Follows the `ListItem` events of a whole list.
     Listed(ListSummary),
     Failed(ApiError),
     HealthChanged,
@@ -82,9 +81,10 @@ impl Reflectors {
     /// Safe to cancel.
     pub(super) async fn receive(&mut self) -> ReflectorEvent {
         tokio::select! {
-            Some(message) = self.messages.recv() => self.apply_health(message),
+            biased;
             // Without its reflector, a collection would look current and never change.
             result = self.tasks.join_next() => panic!("a reflector ended: {result:?}"),
+            Some(message) = self.messages.recv() => self.apply_health(message),
         }
     }
 
@@ -149,7 +149,9 @@ impl Reflector {
             let delay = get_retry_delay(retry_count, &error);
             retry_count += 1;
             // A throttled watch has missed nothing, and a list would add to the load. Any other failure may have lost events.
-            position.take_if(|_| error.get_status_code() != Some(429));
+            if error.get_status_code() != Some(429) {
+                position = None;
+            }
             if error.get_status_code() == Some(410) {
                 self.send(Some(Health::Listing), ReflectorEvent::HealthChanged).await;
             } else {
@@ -166,9 +168,9 @@ impl Reflector {
 
     /// Returns where to watch from, or `None` when the collection should be listed again.
     async fn list_once(&mut self) -> Result<Option<WatchPosition>, ApiError> {
-        let forward = async |state| self.send(None, ReflectorEvent::Changed(state)).await;
-        let (list, resource_version) =
-            self.order.list_collection(self.collection_index, &self.collection, forward).await?;
+        let forward = async |state| self.send(None, ReflectorEvent::ListItem(state)).await;
+        let list = self.order.list_collection(self.collection_index, &self.collection, forward).await?;
+        let resource_version = list.versions.as_of.clone();
         let position = list.api_version.map(|api_version| WatchPosition { api_version, resource_version });
         if position.is_none()
             && self.was_served

@@ -9,7 +9,7 @@ use std::{
 use futures::StreamExt;
 use jiff::Timestamp;
 use rules::{
-    decision::{Code, Decision, Verdict},
+    decision::{Attempt, Code, Decision, Verdict},
     model::{
         csr::{Csr, CsrKind},
         index::{Index, IndexKey, IndexKeyHash, hash_value},
@@ -19,7 +19,8 @@ use slab::Slab;
 use tokio::time::Instant;
 use tokio_util::time::DelayQueue;
 
-use super::{approval_writer::WriteState, confirmation::Epoch, fair_queue::FairQueue};
+use super::{fair_queue::FairQueue, retry_queue::RetryQueue};
+use crate::{approval::confirm::Epoch, kubernetes::ApiError};
 
 /// After this many decisions in a row with the same result, a CSR waits between decisions.
 /// Otherwise N approvals for a host would decide its N held CSRs N times each.
@@ -41,10 +42,27 @@ pub struct Hold {
 enum Phase {
     Decided,
     Queued,
-    /// It is queued or in flight in the approval writer.
-    Writing,
-    /// In the delay queue, after a failed write or because it is throttled.
+    /// The approval writer has it.
+    Approving,
+    /// In `delayed` or `retries`, after a failed approval or because it is throttled.
     Backoff,
+}
+
+/// What a CSR's approval remembers from one attempt to the next.
+#[derive(Clone, Copy)]
+pub(super) struct ApprovalHistory {
+    /// Only a read that started in a later epoch confirms its approval.
+    pub seen_epoch: Epoch,
+    pub attempt: Attempt,
+}
+
+/// When a failed approval is tried again.
+#[derive(Clone, Copy)]
+pub(super) enum Retry {
+    Never,
+    After(Duration),
+    /// After the delay, and in turn with the other approvals that keep failing alike.
+    Paced(Duration),
 }
 
 struct Item {
@@ -53,17 +71,19 @@ struct Item {
     /// Of the host in its last decision. `None` until it is decided.
     host_hash: Option<u64>,
     phase: Phase,
-    write_state: WriteState,
+    history: ApprovalHistory,
     dependencies: Box<[IndexKeyHash]>,
     /// Of the last decision that was reported.
     reasons_hash: Option<u64>,
     hold: Option<Box<Hold>>,
+    /// The last error of an approval that keeps failing.
+    failure: Option<Box<ApiError>>,
     decided_at: Instant,
     repeat_count: u8,
     retry_count: u8,
 }
 
-/// The requestor, and the host once a CSR has been decided. A rightful client CSR shares its requestor with any flood
+/// The requestor, and the host once a CSR has been decided. A legitimate client CSR shares its requestor with any flood
 /// of client CSRs, but it does not wait for other hosts' CSRs to be decided again.
 type QueueKey = (u64, Option<u64>);
 
@@ -76,6 +96,7 @@ pub(super) struct WorkQueue {
     queue: FairQueue<QueueKey, usize>,
     queue_length: usize,
     delayed: DelayQueue<Arc<str>>,
+    retries: RetryQueue,
 }
 
 impl WorkQueue {
@@ -95,11 +116,12 @@ impl WorkQueue {
             name: csr.name.clone(),
             requestor_hash: hash_value(&csr.spec.username),
             phase: Phase::Queued,
-            write_state: WriteState { seen_epoch, has_claimed: false },
+            history: ApprovalHistory { seen_epoch, attempt: Attempt::NotRecorded },
             host_hash: None,
             dependencies: Box::default(),
             reasons_hash: None,
             hold: None,
+            failure: None,
             decided_at: Instant::now(),
             repeat_count: 0,
             retry_count: 0,
@@ -109,7 +131,7 @@ impl WorkQueue {
     }
 
     pub(super) fn assign_initial_list_epoch(&mut self) {
-        self.items.iter_mut().for_each(|(_, item)| item.write_state.seen_epoch = Epoch::INITIAL_CSR_LIST);
+        self.items.iter_mut().for_each(|(_, item)| item.history.seen_epoch = Epoch::INITIAL_CSR_LIST);
     }
 
     /// Stops tracking a CSR, and returns its hold if it had one.
@@ -117,6 +139,9 @@ impl WorkQueue {
         let slot = self.slots_by_name.remove(name)?;
         let item = self.items.remove(slot);
         self.dependents.remove(&item.dependencies, slot);
+        if let Some(error) = &item.failure {
+            self.retries.record_resolved(error);
+        }
         item.hold
     }
 
@@ -135,6 +160,9 @@ impl WorkQueue {
 
     /// Queues every CSR whose decision read one of `changes`.
     pub(super) fn enqueue_dependents(&mut self, changes: &HashSet<IndexKeyHash>) {
+        let mut changes: Vec<_> = changes.iter().collect();
+        // So that the order of decisions is repeatable.
+        changes.sort_unstable();
         for key in changes {
             let slots: Vec<usize> = self.dependents.get(*key).collect();
             // Only an operator changes what every decision depends on.
@@ -166,19 +194,19 @@ impl WorkQueue {
     }
 
     pub(super) fn has_queued(&self) -> bool {
-        self.queue.has_ready_key()
+        !self.queue.is_empty()
     }
 
     pub(super) fn is_idle(&self) -> bool {
-        !self.has_queued()
-            && (self.delayed.is_empty() || self.items.iter().all(|(_, item)| item.phase != Phase::Backoff))
+        let may_have_backoff = !self.delayed.is_empty() || !self.retries.is_empty();
+        let has_backoff = || may_have_backoff && self.items.iter().any(|(_, item)| item.phase == Phase::Backoff);
+        !self.has_queued() && !has_backoff()
     }
 
     /// The next CSR to decide.
     pub(super) fn pop(&mut self) -> Option<Arc<str>> {
         loop {
-            let (key, slot) = self.queue.pop_and_lock()?;
-            self.queue.release(key);
+            let slot = self.queue.pop()?;
             self.queue_length -= 1;
             if let Some(item) = self.items.get_mut(slot).filter(|item| item.phase == Phase::Queued) {
                 item.phase = Phase::Decided;
@@ -187,10 +215,10 @@ impl WorkQueue {
         }
     }
 
-    /// Returns whether `decision` holds or ignores its CSR for reasons that have not been reported yet.
-    pub(super) fn record_decision(&mut self, decision: &Decision) -> bool {
+    /// Records what `decision` depends on, and its hold.
+    pub(super) fn record_decision(&mut self, decision: &Decision) {
         let csr = decision.csr;
-        let Some(&slot) = self.slots_by_name.get(&csr.name) else { return false };
+        let Some(&slot) = self.slots_by_name.get(&csr.name) else { return };
         let item = &mut self.items[slot];
         if *item.dependencies != *decision.dependencies {
             self.dependents.remove(&item.dependencies, slot);
@@ -199,79 +227,101 @@ impl WorkQueue {
         }
         item.host_hash = Some(hash_value(&decision.host.map(|host| &host.get_primary_record().key)));
         if decision.get_verdict() != Verdict::Approve {
-            // Only a later change can turn this CSR's verdict to `Approve`, so the lists at start-up must not confirm it.
-            item.write_state.seen_epoch = item.write_state.seen_epoch.max(Epoch::default());
+            // Only a later change can turn this CSR's verdict to `Approve`, so the lists at start-up
+            // must not confirm it.
+            item.history.seen_epoch = item.history.seen_epoch.max(Epoch::default());
+            if let Some(error) = item.failure.take() {
+                self.retries.record_resolved(&error);
+            }
         }
         // While a lookup is in flight, the reasons are not final.
-        if !decision.required_lookups.is_empty() {
-            return false;
+        if decision.required_lookups.is_empty() {
+            item.hold = (decision.get_verdict() == Verdict::Hold).then(|| {
+                Box::new(Hold {
+                    kind: csr.csr_type.get_kind(),
+                    codes: decision.list_codes().into(),
+                    created_at: csr.spec.created_at,
+                })
+            });
         }
-        item.hold = (decision.get_verdict() == Verdict::Hold).then(|| {
-            Box::new(Hold {
-                kind: csr.csr_type.get_kind(),
-                codes: decision.list_codes().into(),
-                created_at: csr.spec.created_at,
-            })
-        });
-        // An approval is reported when it is written: its confirmation may still bring back the hold that was reported.
-        if decision.get_verdict() == Verdict::Approve {
-            return false;
-        }
-        let reasons_hash = Some(decision.hash_reasons());
-        let is_changed = std::mem::replace(&mut item.reasons_hash, reasons_hash) != reasons_hash;
+    }
+
+    /// Returns whether the reasons of `decision` differ from those that were last reported.
+    pub(super) fn mark_reported(&mut self, decision: &Decision) -> bool {
+        let Some(item) = self.get_item_mut(&decision.csr.name) else { return false };
+        let reasons_hash = decision.hash_reasons();
+        let is_changed = item.reasons_hash.replace(reasons_hash) != Some(reasons_hash);
         item.repeat_count = if is_changed { 0 } else { item.repeat_count.saturating_add(1) };
         item.decided_at = Instant::now();
         is_changed
-    }
-
-    /// Takes a CSR back from the writer. Returns whether its approval has not been reported yet.
-    pub(super) fn record_dry_run_approval(&mut self, decision: &Decision) -> bool {
-        self.record_decision(decision);
-        let Some(item) = self.slots_by_name.get(&decision.csr.name).map(|slot| &mut self.items[*slot]) else {
-            return false;
-        };
-        item.phase = Phase::Decided;
-        item.reasons_hash.replace(decision.hash_reasons()) != Some(decision.hash_reasons())
     }
 
     fn get_item(&self, name: &str) -> Option<&Item> {
         self.slots_by_name.get(name).map(|slot| &self.items[*slot])
     }
 
-    pub(super) fn mark_writing(&mut self, name: &str) {
-        if let Some(slot) = self.slots_by_name.get(name) {
-            self.items[*slot].phase = Phase::Writing;
+    fn get_item_mut(&mut self, name: &str) -> Option<&mut Item> {
+        self.slots_by_name.get(name).map(|slot| &mut self.items[*slot])
+    }
+
+    pub(super) fn mark_approving(&mut self, name: &str) {
+        if let Some(item) = self.get_item_mut(name) {
+            item.phase = Phase::Approving;
         }
     }
 
-    /// `None` unless the CSR is marked as writing.
-    pub(super) fn get_write_state(&self, name: &str) -> Option<WriteState> {
-        self.get_item(name).filter(|item| item.phase == Phase::Writing).map(|item| item.write_state)
+    pub(super) fn mark_claimed(&mut self, name: &str) {
+        if let Some(item) = self.get_item_mut(name) {
+            item.history.attempt = Attempt::Recorded;
+        }
+    }
+
+    /// `None` unless the CSR is marked as approving.
+    pub(super) fn get_approval_history(&self, name: &str) -> Option<ApprovalHistory> {
+        self.get_item(name).filter(|item| item.phase == Phase::Approving).map(|item| item.history)
     }
 
     pub(super) fn get_retry_count(&self, name: &str) -> usize {
         self.get_item(name).map_or(0, |item| item.retry_count.into())
     }
 
-    /// Decides a CSR again after `retry_delay`, if there is one.
-    pub(super) fn record_failure(&mut self, name: &str, retry_delay: Option<Duration>, state: WriteState) {
-        let Some(item) = self.slots_by_name.get(name).map(|slot| &mut self.items[*slot]) else { return };
+    /// Takes a CSR back from the approval writer. Only reads after `epoch` confirm its retry.
+    pub(super) fn record_failure(&mut self, name: &Arc<str>, error: &ApiError, retry: Retry, epoch: Epoch) {
+        let Some(&slot) = self.slots_by_name.get(name) else { return };
+        let item = &mut self.items[slot];
         item.retry_count = item.retry_count.saturating_add(1);
-        item.write_state = WriteState { has_claimed: state.has_claimed || item.write_state.has_claimed, ..state };
-        item.phase = if retry_delay.is_some() { Phase::Backoff } else { Phase::Decided };
-        if let Some(delay) = retry_delay {
-            self.delayed.insert(item.name.clone(), delay);
+        item.history.seen_epoch = epoch;
+        item.phase = Phase::Backoff;
+        match retry {
+            Retry::Never => item.phase = Phase::Decided,
+            Retry::After(delay) => _ = self.delayed.insert(name.clone(), delay),
+            Retry::Paced(delay) => {
+                item.failure = Some(Box::new(error.clone()));
+                self.retries.push(name.clone(), error, delay);
+            }
         }
     }
 
     /// Waits for a CSR's delay to end, for ever if none is delayed. Safe to cancel.
     pub(super) async fn wait_for_due_retry(&mut self) -> Arc<str> {
         loop {
-            let Some(due) = self.delayed.next().await else { return std::future::pending().await };
-            if self.get_item(due.get_ref()).is_some_and(|item| item.phase == Phase::Backoff) {
-                return due.into_inner();
+            let name = tokio::select! {
+                biased;
+                Some(due) = self.delayed.next() => due.into_inner(),
+                name = self.retries.wait_for_due() => name,
+            };
+            if self.get_item(&name).is_some_and(|item| item.phase == Phase::Backoff) {
+                return name;
             }
         }
+    }
+
+    pub(super) fn get_failure(&self, name: &str) -> Option<&ApiError> {
+        self.get_item(name)?.failure.as_deref()
+    }
+
+    pub(super) fn list_failures(&self) -> impl Iterator<Item = (&Arc<str>, &ApiError)> {
+        self.items.iter().filter_map(|(_, item)| Some((&item.name, item.failure.as_deref()?)))
     }
 
     pub(super) fn list_holds(&self) -> impl Iterator<Item = (&Arc<str>, &Hold)> {

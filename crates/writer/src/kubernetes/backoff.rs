@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 
-use super::ApiError;
+use super::error::ApiError;
 
 pub const INITIAL_BACKOFF: Duration = Duration::from_millis(100);
 /// Jitter can double it, so a replaced kubeconfig is still tried within 10 seconds.

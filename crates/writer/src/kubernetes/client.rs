@@ -5,22 +5,27 @@ use std::{
     time::Duration,
 };
 
-use http::{HeaderValue, header};
+use http::{HeaderValue, Method, header};
 use http_body_util::BodyExt;
+use k8s_openapi::{Resource, api::certificates::v1::CertificateSigningRequest};
 use kube::client::Body;
+use percent_encoding::percent_decode_str;
+use rules::parse::PrunedValue;
 use serde::de::DeserializeOwned;
 use tokio::time::Instant;
 
 use super::{
-    Access, ApiCall, ApiError,
-    config::ConfigError,
-    error::{Cause, Operation, ignore_status},
+    config::{Access, ConfigError},
+    error::{ApiError, Cause, Operation, ignore_status},
+    resource_path::{ApiCall, ResourcePath},
 };
+use crate::approval::patch::ApprovalPatch;
 
 /// For a response from a busy server, and between two chunks of a list.
 pub const READ_TIMEOUT: Duration = Duration::from_secs(30);
-/// Enough for a new connection and one call over a link with a round trip of 1.5 seconds.
-pub const WRITE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Outlasts the API server's own limit of 34 seconds (`requestTimeoutUpperBound`). An admission
+/// webhook that is down and fails open delays every write by up to 30.
+pub const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 /// Every watch fails at once when a credential expires, and loading one may run an exec plugin.
 const MIN_RELOAD_INTERVAL: Duration = Duration::from_secs(1);
 const USER_AGENT: &str = concat!("metal-csr-approver/", env!("CARGO_PKG_VERSION"));
@@ -70,7 +75,7 @@ impl ApiClient {
     }
 
     /// The shortest time that any call has waited for its response: an estimate of the network's round trip.
-    pub fn get_min_latency(&self) -> Duration {
+    pub(crate) fn get_min_latency(&self) -> Duration {
         self.lock_state().min_latency
     }
 
@@ -82,11 +87,19 @@ impl ApiClient {
         ApiError { operation, server: self.server.clone(), cause: cause.into() }
     }
 
-    /// Sends `call` and decodes the response, within `timeout`.
+    /// Sends `call` and decodes the response, within `timeout`. It refuses to create or change a CSR.
     pub async fn send<T: DeserializeOwned>(&self, call: ApiCall, timeout: Duration) -> Result<T, ApiError> {
         let operation = call.operation.clone();
-        let exchange = async { Ok(serde_json::from_slice(&read_body(self.open_response(call).await?).await?)?) };
-        run_with_timeout(timeout, exchange).await.map_err(|cause| self.build_error(operation, cause))
+        decode_response(self.open_response(call), timeout).await.map_err(|cause| self.build_error(operation, cause))
+    }
+
+    /// The only call that changes a CSR. Returns the CSR.
+    pub(crate) async fn send_approval(&self, patch: ApprovalPatch) -> Result<PrunedValue, ApiError> {
+        let path = ResourcePath::from_type::<CertificateSigningRequest>("");
+        let call = path.json_patch_subresource("approval", &patch.get_approval().name, &patch.get_operations());
+        let operation = call.operation.clone();
+        let response = decode_response(self.open_unchecked_response(call), WRITE_TIMEOUT).await;
+        response.map_err(|cause| self.build_error(operation, cause))
     }
 
     /// Like [`Self::send`], but status 404 gives `None`.
@@ -96,6 +109,13 @@ impl ApiClient {
 
     /// The unread body of a successful response.
     pub(super) async fn open_response(&self, call: ApiCall) -> Result<Body, Cause> {
+        if call.request.as_ref().is_ok_and(is_csr_write) {
+            return Err(Cause::InvalidRequest("only a confirmed and claimed approval may write a CSR".into()));
+        }
+        self.open_unchecked_response(call).await
+    }
+
+    async fn open_unchecked_response(&self, call: ApiCall) -> Result<Body, Cause> {
         let mut request = call.request.map_err(|error| Cause::InvalidRequest(error.to_string()))?.map(Body::from);
         request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         let (client, sent_at) = (self.lock_state().client.clone(), Instant::now());
@@ -125,7 +145,10 @@ impl ApiClient {
     /// after `kubectl config use-context`: the cached objects are this server's.
     fn reload_credentials(&self) {
         let mut state = self.lock_state();
-        let Some(access) = self.access.as_ref().filter(|_| state.next_reload_at <= Instant::now()) else { return };
+        let Some(access) = &self.access else { return };
+        if Instant::now() < state.next_reload_at {
+            return;
+        }
         if let Ok((client, server)) = access.build_client()
             && server == *self.server
         {
@@ -133,6 +156,20 @@ impl ApiClient {
         }
         state.next_reload_at = Instant::now() + MIN_RELOAD_INTERVAL;
     }
+}
+
+/// It tests the final URL, because a name or a namespace could hold a path.
+fn is_csr_write(request: &http::Request<Vec<u8>>) -> bool {
+    let path = percent_decode_str(request.uri().path()).decode_utf8_lossy();
+    let is_csr_path = path.contains(&format!("/{}/", CertificateSigningRequest::GROUP));
+    is_csr_path && !matches!(*request.method(), Method::GET | Method::DELETE)
+}
+
+async fn decode_response<T: DeserializeOwned>(
+    response: impl Future<Output = Result<Body, Cause>>,
+    timeout: Duration,
+) -> Result<T, Cause> {
+    run_with_timeout(timeout, async { Ok(serde_json::from_slice(&read_body(response.await?).await?)?) }).await
 }
 
 async fn read_body(body: Body) -> Result<hyper::body::Bytes, Cause> {

@@ -2,15 +2,10 @@
 //!
 //! No request here has a `resourceVersion` parameter, so every read is consistent: it reflects all earlier writes.
 
-use std::collections::HashMap;
-
 use compact_str::CompactString;
 use kube::api::ListParams;
 use rules::{
-    model::{
-        index::hash_value,
-        resource::{Key, Kind},
-    },
+    model::resource::{Key, Kind},
     parse::{self, PrunedValue},
     policy::settings::Settings,
     store::object::Object,
@@ -18,9 +13,13 @@ use rules::{
 use serde::{Deserialize, de::DeserializeOwned};
 
 use super::{
-    ApiCall, ApiClient, ApiError, Clusters, READ_TIMEOUT, ResourcePath, client::run_with_timeout,
+    client::{ApiClient, Clusters, READ_TIMEOUT, run_with_timeout},
+    discovery::discover_version,
+    error::{ApiError, Cause, Verb},
     list_stream::decode_list,
+    resource_path::{ApiCall, ResourcePath},
 };
+use crate::version::{ListVersions, ObjectVersion, ResourceVersion};
 
 /// A page must arrive within the API server's own timeout of one minute, over a slow link too.
 const PAGE_SIZE: u32 = 1000;
@@ -36,36 +35,35 @@ pub struct Collection {
 /// Where a watch takes over from a list.
 pub struct WatchPosition {
     pub api_version: &'static str,
-    pub resource_version: String,
+    pub(crate) resource_version: ResourceVersion,
 }
-
-/// The hash of a resourceVersion. Versions are only ever compared for equality.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct VersionHash(u64);
-
-pub type VersionsByName = HashMap<CompactString, VersionHash>;
 
 /// The state of one object, as a list, a watch or a write reported it.
 pub struct ObjectState {
     pub key: Key,
-    /// `None` if the object does not exist.
-    pub version: Option<VersionHash>,
-    /// `None` also for an object that no rule refers to.
+    pub(crate) version: ObjectVersion,
+    /// `None` if the object does not exist, or no rule refers to it.
     pub object: Option<Object>,
 }
 
+pub(super) fn parse_version(text: &str) -> Result<ResourceVersion, Cause> {
+    ResourceVersion::parse(text)
+        .ok_or_else(|| Cause::InvalidResponse("expected a decimal number in metadata.resourceVersion".into()))
+}
+
 impl ObjectState {
-    pub(super) fn parse(kind: Kind, value: &PrunedValue) -> Option<Self> {
-        let version = VersionHash(hash_value(&value.get_text("metadata.resourceVersion").unwrap_or_default()));
-        Some(Self {
-            key: parse::parse_key(kind, value)?,
-            version: Some(version),
+    pub(crate) fn parse(kind: Kind, value: &PrunedValue) -> Result<Self, Cause> {
+        let key = parse::parse_key(kind, value);
+        let version = parse_version(value.get_text("metadata.resourceVersion").unwrap_or_default())?;
+        Ok(Self {
+            key: key.ok_or_else(|| Cause::InvalidResponse("an object has no metadata.name".into()))?,
+            version: ObjectVersion { version: Some(version.clone()), as_of: version },
             object: parse::parse_object(kind, value),
         })
     }
 
-    pub fn new_absent(key: Key) -> Self {
-        Self { key, version: None, object: None }
+    pub(crate) fn new_absent(key: Key, as_of: ResourceVersion) -> Self {
+        Self { key, version: ObjectVersion { version: None, as_of }, object: None }
     }
 }
 
@@ -96,16 +94,17 @@ impl Collection {
         ResourcePath::new(resource.group, api_version, resource.plural, &self.namespace)
     }
 
-    pub(super) fn get_field_selector(&self) -> Option<String> {
-        (self.kind == Kind::Service).then(|| format!("metadata.name={}", Key::new_api_service().name))
-    }
-
     pub fn get_default_version(&self) -> &'static str {
         self.kind.get_resource().versions[0]
     }
 
     pub fn get_default_path(&self) -> ResourcePath {
         self.get_path(self.get_default_version())
+    }
+
+    /// The best API version that the server has the kind in, or `None` if it does not serve it.
+    pub async fn discover_version(&self) -> Result<Option<&'static str>, ApiError> {
+        discover_version(&self.client, self.kind, &self.get_default_path()).await
     }
 
     /// Calls `on_object` for every object. Returns `None` if the kind is not served.
@@ -115,12 +114,7 @@ impl Collection {
     ) -> Result<Option<WatchPosition>, ApiError> {
         let mut list_in = async |api_version| {
             let path = self.get_path(api_version);
-            let on_item = async |item: PrunedValue| {
-                if let Some(state) = ObjectState::parse(self.kind, &item) {
-                    on_object(state).await;
-                }
-            };
-            let resource_version = self.list_pages(|params| path.list(params), on_item).await?;
+            let resource_version = self.list_states(|params| path.list(params), &mut on_object).await?;
             Ok::<_, ApiError>(Some(WatchPosition { api_version, resource_version }))
         };
         match list_in(self.get_default_version()).await {
@@ -135,8 +129,8 @@ impl Collection {
         }
     }
 
-    /// The version of every object, by name.
-    pub async fn list_versions(&self, api_version: &str) -> Result<VersionsByName, ApiError> {
+    /// The version of every object.
+    pub(crate) async fn list_versions(&self, api_version: &str) -> Result<ListVersions, ApiError> {
         #[derive(Deserialize)]
         struct Item {
             metadata: Metadata,
@@ -145,24 +139,50 @@ impl Collection {
         #[serde(rename_all = "camelCase")]
         struct Metadata {
             name: CompactString,
-            resource_version: String,
+            resource_version: CompactString,
         }
-        let (path, mut versions) = (self.get_path(api_version), HashMap::new());
-        let on_item = async |Item { metadata }| {
-            versions.insert(metadata.name, VersionHash(hash_value(&metadata.resource_version.as_str())));
-        };
-        self.list_pages(|params| path.list_metadata(params), on_item).await?;
-        Ok(versions)
+        let (path, mut items) = (self.get_path(api_version), Vec::new());
+        let as_of = self.list_pages(|params| path.list_metadata(params), async |item| items.push(item)).await?;
+        let parse_item = |Item { metadata }| Ok((metadata.name, parse_version(&metadata.resource_version)?));
+        let objects: Result<_, Cause> = items.into_iter().map(parse_item).collect();
+        let versions = objects.and_then(|objects| Ok(ListVersions { objects, as_of: parse_version(&as_of)? }));
+        versions.map_err(|cause| self.build_error(Verb::List, cause))
     }
 
     /// Reads one object. It is a list with a field selector, so that it needs no `get` permission.
-    pub async fn read_object(&self, api_version: &str, name: &str) -> Result<ObjectState, ApiError> {
-        let escaped_name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let (path, params) =
-            (self.get_path(api_version), ListParams::default().fields(&format!("metadata.name={escaped_name}")));
-        let mut state = None;
-        self.list_pages(|_| path.list(&params), async |item| state = ObjectState::parse(self.kind, &item)).await?;
-        Ok(state.unwrap_or_else(|| ObjectState::new_absent(Key::new(self.kind, &self.namespace, name))))
+    pub(crate) async fn read_object(&self, api_version: &str, name: &str) -> Result<ObjectState, ApiError> {
+        let (path, params) = (self.get_path(api_version), ListParams::default().fields(&format_name_selector(name)));
+        let mut found = None;
+        let as_of = self.list_states(|_| path.list(&params), async |state| found = Some(state)).await?;
+        let Some(mut state) = found else {
+            return Ok(ObjectState::new_absent(Key::new(self.kind, &self.namespace, name), as_of));
+        };
+        state.version.as_of = as_of;
+        Ok(state)
+    }
+
+    /// Calls `on_object` for every item, and returns the list's version.
+    async fn list_states(
+        &self,
+        build_call: impl Fn(&ListParams) -> ApiCall,
+        mut on_object: impl AsyncFnMut(ObjectState),
+    ) -> Result<ResourceVersion, ApiError> {
+        let mut item_result = Ok(());
+        let on_item = async |item: PrunedValue| match ObjectState::parse(self.kind, &item) {
+            Ok(state) => on_object(state).await,
+            Err(cause) => item_result = Err(cause),
+        };
+        let version = self.list_pages(build_call, on_item).await?;
+        item_result.and(parse_version(&version)).map_err(|cause| self.build_error(Verb::List, cause))
+    }
+
+    /// Of the Services only one is read, and RBAC can grant just that one if the call selects it.
+    pub(super) fn get_field_selector(&self) -> Option<String> {
+        (self.kind == Kind::Service).then(|| format_name_selector(&Key::new_api_service().name))
+    }
+
+    pub(crate) fn build_error(&self, verb: Verb, cause: Cause) -> ApiError {
+        self.client.build_error(self.get_default_path().get_operation(verb), cause)
     }
 
     /// Calls `on_item` for the items of every page, and returns the list's resourceVersion.
@@ -191,4 +211,9 @@ impl Collection {
             }
         }
     }
+}
+
+fn format_name_selector(name: &str) -> String {
+    let escaped_name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    format!("metadata.name={escaped_name}")
 }

@@ -5,7 +5,9 @@ use std::{fmt, sync::Arc, time::Duration};
 use rules::text;
 
 /// The `verb` label of `api_errors_total`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumIter, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter, strum::IntoStaticStr,
+)]
 #[strum(serialize_all = "lowercase")]
 pub enum Verb {
     List,
@@ -19,7 +21,7 @@ pub enum Verb {
 }
 
 /// A call as RBAC sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Operation {
     pub verb: Verb,
     pub resource: String,
@@ -35,7 +37,7 @@ impl fmt::Display for Operation {
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Cause {
+pub(crate) enum Cause {
     Status { code: u16, message: String, retry_after: Option<Duration> },
     Connection(String),
     Timeout(Duration),
@@ -86,6 +88,9 @@ impl From<serde_json::Error> for Cause {
     }
 }
 
+/// The call, and the status code of its response.
+pub(crate) type ErrorType = (Operation, Option<u16>);
+
 #[derive(Clone, Debug)]
 pub struct ApiError {
     pub operation: Operation,
@@ -94,8 +99,22 @@ pub struct ApiError {
 }
 
 impl ApiError {
+    /// A failed `create configmaps`.
+    #[cfg(any(test, feature = "test-util"))]
+    pub fn from_status(code: u16, message: &str) -> Self {
+        Self {
+            operation: Operation { verb: Verb::Create, resource: "configmaps".into(), namespace: String::new() },
+            server: "mock".into(),
+            cause: Cause::Status { code, message: message.into(), retry_after: None }.into(),
+        }
+    }
+
     pub fn get_status_code(&self) -> Option<u16> {
         if let Cause::Status { code, .. } = *self.cause { Some(code) } else { None }
+    }
+
+    pub(crate) fn get_type(&self) -> ErrorType {
+        (self.operation.clone(), self.get_status_code())
     }
 
     pub fn get_retry_after(&self) -> Option<Duration> {
@@ -127,7 +146,7 @@ impl fmt::Display for ApiError {
             Cause::Status { code: 401, .. } => {
                 format!("{server} does not accept the credentials: log in again, or use another kubeconfig")
             }
-            Cause::Status { code: 403, message, .. } => {
+            Cause::Status { code: 403, message, .. } if is_authorization_message(message) => {
                 format!("missing permission to {operation} at {server}: {message}")
             }
             Cause::Status { code, message, .. } => format!("cannot {operation}: {server} answered {code}: {message}"),
@@ -147,10 +166,38 @@ impl fmt::Display for ApiError {
     }
 }
 
+/// Whether a 403 with this message is the authorizer's. A ResourceQuota, a terminating namespace and
+/// an admission webhook also answer 403, and no permission helps against those.
+fn is_authorization_message(message: &str) -> bool {
+    let is_from_authorizer = message.contains("forbidden: User \"") && message.contains("\" cannot ");
+    let lacks_signer_permission = message.contains("user not permitted to approve requests with signerName");
+    is_from_authorizer || lacks_signer_permission
+}
+
 /// `None` if the server answered with one of `status_codes`.
 pub fn ignore_status<T>(result: Result<T, ApiError>, status_codes: &[u16]) -> Result<Option<T>, ApiError> {
     match result {
         Err(error) if error.get_status_code().is_some_and(|code| status_codes.contains(&code)) => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::ApiError;
+
+    #[test]
+    fn only_a_denial_by_the_authorizer_is_a_missing_permission() {
+        for (message, is_permission) in [
+            (r#"configmaps is forbidden: User "a" cannot create resource "configmaps""#, true),
+            (r#"x "a" is forbidden: user not permitted to approve requests with signerName "b""#, true),
+            (r#"configmaps "a" is forbidden: exceeded quota: q, requested: configmaps=1"#, false),
+            (r#"configmaps "a" is forbidden: unable to create new content in namespace b"#, false),
+            (r#"admission webhook "a" denied the request: you cannot do that"#, false),
+        ] {
+            let text = ApiError::from_status(403, message).to_string();
+            let expected = if is_permission { "missing permission to create" } else { "cannot create" };
+            assert!(text.starts_with(expected) && text.ends_with(message), "{text}");
+        }
     }
 }

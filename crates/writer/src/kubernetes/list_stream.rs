@@ -5,7 +5,10 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
 use kube::client::Body;
 use serde::de::{DeserializeOwned, IgnoredAny};
 
-use super::{READ_TIMEOUT, client::run_with_timeout, error::Cause};
+use super::{
+    client::{READ_TIMEOUT, run_with_timeout},
+    error::Cause,
+};
 
 /// An item that ends past the buffer is parsed again, so the buffer should hold many.
 const MIN_BUFFER_BYTES: usize = 96 * 1024;

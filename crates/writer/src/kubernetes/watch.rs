@@ -6,7 +6,7 @@ use std::{io, time::Duration};
 use futures::{StreamExt, TryStreamExt, stream::LocalBoxStream};
 use http_body_util::BodyExt;
 use kube::{api::WatchParams, core::Status};
-use rules::parse::{self, PrunedValue};
+use rules::parse::PrunedValue;
 use serde::Deserialize;
 use tokio::time::Instant;
 use tokio_util::{
@@ -15,10 +15,9 @@ use tokio_util::{
 };
 
 use super::{
-    ApiError, Verb,
     client::run_with_timeout,
-    collection::{Collection, ObjectState, WatchPosition},
-    error::Cause,
+    collection::{Collection, ObjectState, WatchPosition, parse_version},
+    error::{ApiError, Cause, Verb},
 };
 
 /// The server ends each watch after this long, so that a connection that hangs without an error is noticed.
@@ -44,7 +43,7 @@ enum EventType {
     Error,
 }
 
-pub struct Watch<'a> {
+pub(crate) struct Watch<'a> {
     collection: &'a Collection,
     position: &'a mut WatchPosition,
     lines: LocalBoxStream<'static, Result<String, LinesCodecError>>,
@@ -54,25 +53,23 @@ pub struct Watch<'a> {
 
 impl Collection {
     /// Watches from `position`, and advances it with every event.
-    pub async fn open_watch<'a>(&'a self, position: &'a mut WatchPosition) -> Result<Watch<'a>, ApiError> {
+    pub(crate) async fn open_watch<'a>(&'a self, position: &'a mut WatchPosition) -> Result<Watch<'a>, ApiError> {
         let params = WatchParams { field_selector: self.get_field_selector(), ..WatchParams::default() }
             .timeout(WATCH_TIMEOUT_SECONDS);
-        let call = self.get_path(position.api_version).watch(&params, &position.resource_version);
+        let call = self.get_path(position.api_version).watch(&params, position.resource_version.as_str());
         let response = run_with_timeout(GRACE_PERIOD, self.client.open_response(call)).await;
-        let chunks =
-            response.map_err(|cause| self.build_watch_error(cause))?.into_data_stream().map_err(io::Error::other);
+        let chunks = response
+            .map_err(|cause| self.build_error(Verb::Watch, cause))?
+            .into_data_stream()
+            .map_err(io::Error::other);
         let lines = FramedRead::new(StreamReader::new(chunks), LinesCodec::new()).boxed_local();
         Ok(Watch { collection: self, position, lines, deadline: Instant::now() + MAX_WATCH_DURATION })
-    }
-
-    fn build_watch_error(&self, cause: Cause) -> ApiError {
-        self.client.build_error(self.get_default_path().get_operation(Verb::Watch), cause)
     }
 }
 
 impl Watch<'_> {
     /// The next change, or `None` when the server has ended the watch cleanly.
-    pub async fn read_change(&mut self) -> Result<Option<ObjectState>, ApiError> {
+    pub(crate) async fn read_change(&mut self) -> Result<Option<ObjectState>, ApiError> {
         loop {
             let result = match tokio::time::timeout_at(self.deadline, self.lines.next()).await {
                 Ok(None) => return Ok(None),
@@ -80,7 +77,7 @@ impl Watch<'_> {
                 Ok(Some(Err(error))) => Err(Cause::from_connection_error(&error)),
                 Err(_) => Err(Cause::Timeout(MAX_WATCH_DURATION)),
             };
-            if let Some(state) = result.map_err(|cause| self.collection.build_watch_error(cause))? {
+            if let Some(state) = result.map_err(|cause| self.collection.build_error(Verb::Watch, cause))? {
                 return Ok(Some(state));
             }
         }
@@ -93,14 +90,16 @@ impl Watch<'_> {
             let status = serde_json::from_str::<WatchEvent<Status>>(line)?.object;
             return Err(Cause::from_status(status.code, &status, None));
         }
-        let resource_version = object.get_text("metadata.resourceVersion");
-        let resource_version =
-            resource_version.ok_or(Cause::InvalidResponse("an event has no resourceVersion".into()))?;
-        resource_version.clone_into(&mut self.position.resource_version);
-        Ok(match event_type {
-            EventType::Added | EventType::Modified => ObjectState::parse(self.collection.kind, &object),
-            EventType::Deleted => parse::parse_key(self.collection.kind, &object).map(ObjectState::new_absent),
+        let version = parse_version(object.get_text("metadata.resourceVersion").unwrap_or_default())?;
+        let state = match event_type {
+            EventType::Added | EventType::Modified => Some(ObjectState::parse(self.collection.kind, &object)?),
+            EventType::Deleted => {
+                let key = ObjectState::parse(self.collection.kind, &object)?.key;
+                Some(ObjectState::new_absent(key, version.clone()))
+            }
             EventType::Bookmark | EventType::Error => None,
-        })
+        };
+        self.position.resource_version = version;
+        Ok(state)
     }
 }

@@ -51,7 +51,7 @@ pub(super) fn assert_permissions(cluster: &TestCluster, own_rules: &[(&str, &str
     for (namespace, rules) in [
         ("kube-system", &[][..]),
         ("default", &[("create", "events.events.k8s.io"), ("list watch", "services. kubernetes")]),
-        ("kube-node-lease", &[("list", "leases.coordination.k8s.io")]),
+        ("kube-node-lease", &[("list watch", "leases.coordination.k8s.io")]),
         (RECORDS_NAMESPACE, &[("list watch create patch", "configmaps.")]),
         (SERVICE_ACCOUNT, own_rules),
         (NAMESPACE, inventory_rules),

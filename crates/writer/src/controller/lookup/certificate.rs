@@ -16,7 +16,7 @@ use rustls::{
 };
 use tokio::net::TcpStream;
 
-use crate::kubernetes::{ApiClient, ResourcePath, WRITE_TIMEOUT};
+use crate::kubernetes::{ApiClient, READ_TIMEOUT, ResourcePath};
 
 /// Fixed, because the port in a Node's status is the requester's choice.
 const KUBELET_PORT: u16 = 10250;
@@ -68,7 +68,7 @@ async fn read_ca_bundle(client: &ApiClient, renewal: &Renewal) -> Result<RootCer
         Renewal::CaConfigMap(path) => {
             let (namespace, name) = &path.0;
             let call = ResourcePath::from_type::<ConfigMap>(namespace.as_str()).get(name.as_str());
-            let config_map: ConfigMap = client.send(call, WRITE_TIMEOUT).await.map_err(|error| error.to_string())?;
+            let config_map: ConfigMap = client.send(call, READ_TIMEOUT).await.map_err(|error| error.to_string())?;
             let mut data = config_map.data.unwrap_or_default();
             Renewal::CA_KEYS.into_iter().find_map(|key| data.remove(key)).unwrap_or_default()
         }

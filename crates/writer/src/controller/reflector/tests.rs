@@ -8,7 +8,10 @@ use super::*;
 use crate::kubernetes::mock::{MockResponse, build_mock_client};
 
 fn build_list() -> MockResponse {
-    MockResponse::new(200, json!({"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {"name": "a"}}]}))
+    MockResponse::new(
+        200,
+        json!({"metadata": {"resourceVersion": "7"}, "items": [{"metadata": {"name": "a", "resourceVersion": "5"}}]}),
+    )
 }
 
 fn build_hanging_watch() -> MockResponse {

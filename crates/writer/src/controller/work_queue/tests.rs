@@ -13,7 +13,9 @@ fn build_queue(store: &Store) -> WorkQueue {
 fn drain_queue(queue: &mut WorkQueue, store: &Store) -> Vec<(String, bool)> {
     let decide_next = || {
         let name = queue.pop()?;
-        Some((name.to_string(), queue.record_decision(&decide_csr(store, store.get_csrs().get(&name)?))))
+        let decision = decide_csr(store, store.get_csrs().get(&name)?);
+        queue.record_decision(&decision);
+        Some((name.to_string(), queue.mark_reported(&decision)))
     };
     std::iter::from_fn(decide_next).collect()
 }
@@ -59,7 +61,11 @@ async fn repeated_decisions_are_throttled_and_the_last_change_is_not_lost() {
     decision.dependencies = vec![IndexKey::Node("busy").to_hash()];
     for _ in 0..100 {
         queue.enqueue_dependents(&decision.dependencies.iter().copied().collect());
-        decision_count += queue.pop().map(|_| queue.record_decision(&decision)).into_iter().count();
+        if queue.pop().is_some() {
+            queue.record_decision(&decision);
+            queue.mark_reported(&decision);
+            decision_count += 1;
+        }
     }
     assert_eq!((decision_count, queue.is_idle()), (usize::from(MAX_UNTHROTTLED_REPEATS) + 1, false));
     assert_eq!((&*queue.wait_for_due_retry().await, started_at.elapsed()), ("a", MIN_THROTTLE_INTERVAL));
@@ -70,7 +76,7 @@ async fn a_failed_write_waits_for_its_delay_whatever_changes() {
     let store = build_store(&[("a", "user")]);
     let (mut queue, started_at, delay) = (build_queue(&store), Instant::now(), Duration::from_secs(7));
     drain_queue(&mut queue, &store);
-    queue.record_failure("a", Some(delay), WriteState::default());
+    queue.record_failure(&"a".into(), &ApiError::from_status(500, ""), Retry::After(delay), Epoch::default());
     change_everything(&mut queue);
     assert_eq!((queue.pop(), queue.get_retry_count("a")), (None, 1));
     assert_eq!((&*queue.wait_for_due_retry().await, started_at.elapsed()), ("a", delay));

@@ -9,23 +9,23 @@ use rules::{
         index::{IndexKey, IndexKeyHash, hash_value},
         lookup::{Lookup, LookupResult},
     },
-    store::Store,
+    store::{ObservedStore, Store},
 };
 use tokio::{task::JoinSet, time::Instant};
 use tokio_util::time::DelayQueue;
 
-use super::Lookups;
+use super::lookup::Lookups;
 
 const LOOKUP_TTL: Duration = Duration::from_secs(10);
 /// A kubelet sends a new CSR this often, and a new CSR always gets a fresh result.
 const MAX_SWEEP_INTERVAL: Duration = Duration::from_mins(15);
 
-pub(in crate::controller) enum LookupEvent {
+pub(super) enum LookupEvent {
     Fetched(Lookup, LookupResult),
     RefreshDue(Lookup),
 }
 
-pub(in crate::controller) struct LookupCache {
+pub(super) struct LookupCache {
     lookups: Lookups,
     /// Being fetched, or fetched and not yet due for a refresh.
     tracked: HashSet<Lookup>,
@@ -49,15 +49,15 @@ fn get_index_key(lookup: &Lookup) -> IndexKeyHash {
 }
 
 impl LookupCache {
-    pub(in crate::controller) fn new(lookups: Lookups) -> Self {
+    pub(super) fn new(lookups: Lookups) -> Self {
         Self { lookups, tracked: HashSet::new(), fetches: JoinSet::new(), refreshes: DelayQueue::new(), sweep: None }
     }
 
-    pub(in crate::controller) fn is_idle(&self) -> bool {
+    pub(super) fn is_idle(&self) -> bool {
         self.fetches.is_empty()
     }
 
-    pub(in crate::controller) fn start_fetches(&mut self, store: &Store, lookups: Vec<Lookup>) {
+    pub(super) fn start_fetches(&mut self, store: &Store, lookups: Vec<Lookup>) {
         for lookup in lookups.into_iter().filter(|lookup| self.tracked.insert(lookup.clone())) {
             let result = self.lookups.fetch_result(store, &lookup);
             self.fetches.spawn(async move { (lookup, result.await) });
@@ -65,8 +65,9 @@ impl LookupCache {
     }
 
     /// Waits for ever if nothing is tracked. Safe to cancel.
-    pub(in crate::controller) async fn wait_for_event(&mut self) -> LookupEvent {
+    pub(super) async fn wait_for_event(&mut self) -> LookupEvent {
         tokio::select! {
+            biased;
             Some(joined) = self.fetches.join_next() => {
                 let (lookup, result) = joined.expect("a lookup does not panic");
                 LookupEvent::Fetched(lookup, result)
@@ -77,10 +78,10 @@ impl LookupCache {
     }
 
     /// A result that is due is refreshed if it `has_dependents`, and evicted otherwise.
-    pub(in crate::controller) fn apply_event(
+    pub(super) fn apply_event(
         &mut self,
         event: LookupEvent,
-        store: &mut Store,
+        store: &mut ObservedStore,
         has_dependents: impl Fn(IndexKeyHash) -> bool,
     ) {
         match event {
@@ -91,11 +92,15 @@ impl LookupCache {
             LookupEvent::RefreshDue(lookup) => {
                 self.tracked.remove(&lookup);
                 let is_sweep = lookup == Lookup::AllPtrRecords;
-                self.sweep.iter_mut().filter(|_| is_sweep).for_each(|sweep| sweep.refresh_key = None);
+                if is_sweep && let Some(sweep) = &mut self.sweep {
+                    sweep.refresh_key = None;
+                }
                 if has_dependents(get_index_key(&lookup)) {
                     self.start_fetches(store, vec![lookup]);
                 } else {
-                    self.sweep.take_if(|_| is_sweep);
+                    if is_sweep {
+                        self.sweep = None;
+                    }
                     store.set_lookup_result(&lookup, None);
                 }
             }
@@ -118,12 +123,12 @@ impl LookupCache {
     }
 
     /// Whether a decision with these `dependencies` read a result that is past its TTL.
-    pub(in crate::controller) fn is_any_expired(&self, dependencies: &[IndexKeyHash]) -> bool {
+    pub(super) fn is_any_expired(&self, dependencies: &[IndexKeyHash]) -> bool {
         self.sweep.as_ref().is_some_and(|sweep| sweep.expires_at <= Instant::now())
             && dependencies.contains(&get_index_key(&Lookup::AllPtrRecords))
     }
 
-    pub(in crate::controller) fn evict_expired(&mut self, store: &mut Store) {
+    pub(super) fn evict_expired(&mut self, store: &mut ObservedStore) {
         let Some(sweep) = self.sweep.take() else { return };
         // Without a key, the refresh is already in flight.
         if let Some(key) = sweep.refresh_key {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use tokio::time::sleep;
 
 use super::*;
-use crate::kubernetes::mock::{MockResponse, build_mock_client};
+use writer::kubernetes::mock::{MockResponse, build_mock_client};
 
 #[derive(Default)]
 struct LeaseServer {

@@ -15,7 +15,10 @@ use tokio::{
     time::Instant,
 };
 
-use super::{ApiClient, ApiError, ResourcePath, WRITE_TIMEOUT};
+use writer::{
+    controller::LeaderDeadline,
+    kubernetes::{ApiClient, ApiError, ResourcePath},
+};
 
 /// How long a Lease must go unchanged before a standby takes it.
 const LEASE_DURATION_SECONDS: i32 = 11;
@@ -24,9 +27,8 @@ const RENEW_DEADLINE: Duration = Duration::from_secs(5);
 /// From sending one renewal to sending the next.
 const RENEW_INTERVAL: Duration = Duration::from_millis(1500);
 const RETRY_PERIOD: Duration = Duration::from_millis(700);
-
-/// Until when this process leads, or `None` if it does not.
-pub type LeaderDeadline = Option<Instant>;
+/// A later response could not renew the leadership anyway.
+const CALL_TIMEOUT: Duration = RENEW_DEADLINE;
 
 pub struct LeaderElector {
     client: ApiClient,
@@ -93,10 +95,10 @@ impl LeaderElector {
 
     /// Returns whether this process leads.
     async fn acquire_or_renew_lease(&mut self) -> Result<bool, ApiError> {
-        let current = self.observed.clone().filter(|_| std::mem::take(&mut self.is_observed_current));
-        let available = match current {
-            Some((lease, _)) => Some(lease),
-            None => self.read_available_lease().await?,
+        let is_observed_current = std::mem::take(&mut self.is_observed_current);
+        let available = match &self.observed {
+            Some((lease, _)) if is_observed_current => Some(lease.clone()),
+            _ => self.read_available_lease().await?,
         };
         let Some(mut lease) = available else { return Ok(false) };
         let (is_renewal, now) = (get_holder(&lease) == self.identity, MicroTime(Timestamp::now()));
@@ -120,7 +122,7 @@ impl LeaderElector {
 
     /// The Lease, if it is held by this process, free or expired. A missing Lease is returned without a spec.
     async fn read_available_lease(&mut self) -> Result<Option<Lease>, ApiError> {
-        let lease: Lease = match self.client.send(self.path.get(&self.lease_name), WRITE_TIMEOUT).await {
+        let lease: Lease = match self.client.send(self.path.get(&self.lease_name), CALL_TIMEOUT).await {
             Err(error) if error.get_status_code() == Some(404) => {
                 // A leader does not detect the deletion of its Lease immediately.
                 let may_lead = |(lease, changed_at): &(Lease, Instant)| {
@@ -154,7 +156,7 @@ impl LeaderElector {
             Some(_) => self.path.replace(&self.lease_name, lease),
             None => self.path.create(lease),
         };
-        self.client.send(call, WRITE_TIMEOUT).await
+        self.client.send(call, CALL_TIMEOUT).await
     }
 }
 
