@@ -49,6 +49,7 @@ fn build_owner(desired_count: usize, machine_count: usize) -> MachineOwner {
         is_status_stale: false,
         up_to_date_count: Some(desired_count),
         is_remediating: false,
+        pending_topology_reason: None,
     }
 }
 
@@ -108,6 +109,10 @@ fn an_owner_that_is_going_to_create_a_machine_keeps_the_wait_running() {
             "is rolling out, with 1 of its 2 Machines up to date",
         ),
         (MachineOwner { is_remediating: true, ..build_owner(2, 2) }, "is replacing an unhealthy Machine"),
+        (
+            MachineOwner { pending_topology_reason: Some("ClusterUpgrading"), ..build_owner(0, 0) },
+            "has yet to apply its topology (ClusterUpgrading)",
+        ),
     ] {
         let status = Wait::new().evaluate_inputs(&fixture, NOW, build_inputs([owner]));
         assert_eq!(list_messages(&status), [format!("MachineDeployment workers {expected}.")]);
@@ -128,11 +133,12 @@ fn a_machine_that_is_being_deleted_awaits_its_replacement_unless_hosts_are_named
 
 #[test]
 fn inputs_from_before_the_last_host_joined_do_not_end_the_wait() {
-    let (mut wait, store) = (Wait::new(), build_joined_fixture(2).build_store());
+    let serving_csrs = [0, 1].map(|number| mark_issued(HostFixture::new(number).build_serving_csr()));
+    let (mut wait, joined) = (Wait::new(), build_joined_fixture(2).with_objects(serving_csrs));
     assert!(!wait.evaluate_at(&DecisionFixture::new_with_two_hosts(), NOW).needs_inputs);
-    let status = wait.0.evaluate_status(&ClusterStatus::new(&store, after_minutes(NOW)));
+    let status = wait.0.evaluate_status(&ClusterStatus::new(&joined.build_store(), after_minutes(NOW)));
     assert!(status.missing.is_empty() && status.needs_inputs && !status.is_done);
-    assert!(wait.evaluate_at(&build_joined_fixture(2), NOW).is_done);
+    assert!(wait.evaluate_at(&joined, NOW).is_done);
 }
 
 #[test]

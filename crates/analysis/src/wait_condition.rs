@@ -124,6 +124,11 @@ impl WaitCondition {
         self.has_fresh_inputs = true;
     }
 
+    /// The next evaluation cannot end the wait unless new inputs arrive first.
+    pub fn expire_inputs(&mut self) {
+        self.has_fresh_inputs = false;
+    }
+
     pub fn evaluate_status(&mut self, cluster_status: &ClusterStatus) -> WaitStatus {
         self.scope.refresh_subjects(cluster_status.store);
         if self.node_tracker.serving_evidence.is_none() {

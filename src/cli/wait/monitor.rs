@@ -63,6 +63,13 @@ impl<'a> ProgressMonitor<'a> {
         Some(result.map(|inputs| condition.set_inputs(inputs)))
     }
 
+    /// For a controller that is not synced: by the time it is, the inputs may be old, or may have
+    /// been read with other settings.
+    pub(super) fn expire_inputs(&mut self) {
+        self.inputs_task = JoinSet::new();
+        self.condition.iter_mut().for_each(WaitCondition::expire_inputs);
+    }
+
     pub(super) fn is_evaluation_due(&self, controller: &Controller) -> bool {
         let ratio = if controller.is_idle() { IDLE_EVALUATION_RATIO } else { BUSY_EVALUATION_RATIO };
         self.evaluated_at.elapsed() >= MAX_EVALUATION_INTERVAL.min(ratio * self.evaluation_duration)

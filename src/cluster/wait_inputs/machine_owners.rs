@@ -1,4 +1,4 @@
-//! Reads the MachineSets, MachineDeployments and KubeadmControlPlanes of one namespace.
+//! Reads the MachineSets, MachineDeployments, KubeadmControlPlanes and Clusters of one namespace.
 
 use std::collections::HashMap;
 
@@ -20,6 +20,15 @@ const CLUSTER_API_LABEL: &str = "cluster.x-k8s.io/cluster-name";
 /// A Machine's `ownerReferences` name only the MachineSet between it and its MachineDeployment.
 const DEPLOYMENT_LABEL: &str = "cluster.x-k8s.io/deployment-name";
 const DEPLOYMENT_KIND: &str = "MachineDeployment";
+/// The reasons of a Cluster's `TopologyReconciled` condition that end without a person's action. A
+/// MachineDeployment is upgraded only once the control plane is stable, minutes after its rollout.
+const PENDING_TOPOLOGY_REASONS: [&str; 5] = [
+    "ClusterCreating",
+    "ClusterUpgrading",
+    "ControlPlaneUpgradePending",
+    "MachineDeploymentsCreatePending",
+    "MachineDeploymentsUpgradePending",
+];
 
 /// A resource whose objects create Machines.
 struct OwnerResource {
@@ -28,19 +37,20 @@ struct OwnerResource {
     plural: &'static str,
     /// The kind that it creates, whose API versions it shares.
     machine_kind: Kind,
-    cluster_label: &'static str,
+    /// `None` for the Cluster itself.
+    cluster_label: Option<&'static str>,
     /// Whether it replaces outdated Machines. A MachineSet does not, and one without a
     /// MachineDeployment always has `upToDateReplicas: 0`.
     has_rollouts: bool,
 }
 
-const OWNER_RESOURCES: [OwnerResource; 4] = [
+const OWNER_RESOURCES: [OwnerResource; 5] = [
     OwnerResource {
         kind: "MachineSet",
         group: "machine.openshift.io",
         plural: "machinesets",
         machine_kind: Kind::Machine,
-        cluster_label: "machine.openshift.io/cluster-api-cluster",
+        cluster_label: Some("machine.openshift.io/cluster-api-cluster"),
         has_rollouts: false,
     },
     OwnerResource {
@@ -48,7 +58,7 @@ const OWNER_RESOURCES: [OwnerResource; 4] = [
         group: "controlplane.cluster.x-k8s.io",
         plural: "kubeadmcontrolplanes",
         machine_kind: Kind::ClusterApiMachine,
-        cluster_label: CLUSTER_API_LABEL,
+        cluster_label: Some(CLUSTER_API_LABEL),
         has_rollouts: true,
     },
     OwnerResource {
@@ -56,7 +66,7 @@ const OWNER_RESOURCES: [OwnerResource; 4] = [
         group: "cluster.x-k8s.io",
         plural: "machinedeployments",
         machine_kind: Kind::ClusterApiMachine,
-        cluster_label: CLUSTER_API_LABEL,
+        cluster_label: Some(CLUSTER_API_LABEL),
         has_rollouts: true,
     },
     OwnerResource {
@@ -64,7 +74,15 @@ const OWNER_RESOURCES: [OwnerResource; 4] = [
         group: "cluster.x-k8s.io",
         plural: "machinesets",
         machine_kind: Kind::ClusterApiMachine,
-        cluster_label: CLUSTER_API_LABEL,
+        cluster_label: Some(CLUSTER_API_LABEL),
+        has_rollouts: false,
+    },
+    OwnerResource {
+        kind: "Cluster",
+        group: "cluster.x-k8s.io",
+        plural: "clusters",
+        machine_kind: Kind::ClusterApiMachine,
+        cluster_label: None,
         has_rollouts: false,
     },
 ];
@@ -87,11 +105,20 @@ fn parse_count(value: &Value) -> usize {
 }
 
 impl OwnerObject {
-    fn has_condition(&self, condition_type: &str) -> bool {
+    fn find_condition(&self, condition_type: &str) -> Option<&Value> {
         // In v1beta1, `status.conditions` has the deprecated types.
-        let lists = [&self.status["conditions"], &self.status["v1beta2"]["conditions"]];
+        let lists = [&self.status["v1beta2"]["conditions"], &self.status["conditions"]];
         let mut conditions = lists.into_iter().filter_map(Value::as_array).flatten();
-        conditions.any(|condition| condition["type"] == condition_type && condition["status"] == "True")
+        conditions.find(|condition| condition["type"] == condition_type)
+    }
+
+    fn has_condition(&self, condition_type: &str) -> bool {
+        self.find_condition(condition_type).is_some_and(|condition| condition["status"] == "True")
+    }
+
+    fn find_pending_topology_reason(&self) -> Option<&'static str> {
+        let condition = self.find_condition("TopologyReconciled")?;
+        PENDING_TOPOLOGY_REASONS.into_iter().find(|reason| condition["reason"] == *reason)
     }
 
     /// With `spec.paused` or the strategy `OnDelete`, outdated Machines stay until a person acts.
@@ -196,7 +223,10 @@ impl OwnerResource {
             let namespace = metadata.namespace.as_deref().map(Into::into);
             scope.includes_cluster(&ClusterRef { name: name.into(), namespace })
         };
-        let cluster_name = metadata.labels.as_ref().and_then(|labels| labels.get(self.cluster_label));
+        let cluster_name = match self.cluster_label {
+            Some(label) => metadata.labels.as_ref().and_then(|labels| labels.get(label)),
+            None => metadata.name.as_ref(),
+        };
         metadata.deletion_timestamp.is_none()
             && (scope.cluster_names.is_empty() || cluster_name.is_some_and(is_own_cluster))
     }
@@ -214,6 +244,7 @@ impl OwnerResource {
             is_status_stale: is_reconciled && object.status["observedGeneration"].as_i64() < object.metadata.generation,
             up_to_date_count: is_rolled_out.then(|| parse_count(up_to_date_count)),
             is_remediating: is_reconciled && object.has_condition("Remediating"),
+            pending_topology_reason: if is_reconciled { object.find_pending_topology_reason() } else { None },
             name,
         }
     }
@@ -242,6 +273,15 @@ mod tests {
     const CONTROL_PLANE: usize = 1;
     const DEPLOYMENT: usize = 2;
     const SET: usize = 3;
+    const CLUSTER: usize = 4;
+
+    #[test]
+    fn a_clusters_upgrade_is_awaited_unless_it_is_deferred() {
+        for (reason, is_pending) in [("ClusterUpgrading", true), ("MachineDeploymentsUpgradeDeferred", false)] {
+            let status = json!({"conditions": [{"type": "TopologyReconciled", "status": "False", "reason": reason}]});
+            assert_eq!(build_owner(CLUSTER, &json!({}), &status).pending_topology_reason.is_some(), is_pending);
+        }
+    }
 
     #[test]
     fn only_its_own_machines_that_are_not_being_deleted_count() {

@@ -6,7 +6,7 @@ use crate::{fixtures::*, harness::*};
 
 #[test]
 #[ignore = "needs an API server"]
-fn a_known_host_is_signed_and_an_unknown_requester_is_not() {
+fn a_known_host_is_signed_and_an_unknown_requestor_is_not() {
     for crds in Crds::list_variants() {
         let (cluster, host) = (TestCluster::start_with_manifests().into_openshift(&crds), HostFixture::new_recent(0));
         let _signer = cluster.start_signer(&[]);

@@ -1,4 +1,4 @@
-//! Whether a MachineSet, MachineDeployment or control plane is going to create another Machine.
+//! Whether a MachineSet, MachineDeployment, control plane or Cluster is going to create another Machine.
 
 use std::collections::HashSet;
 
@@ -19,6 +19,8 @@ pub struct MachineOwner {
     pub up_to_date_count: Option<usize>,
     /// Whether a health check has marked one of its Machines for replacement.
     pub is_remediating: bool,
+    /// For a Cluster with a ClusterClass: why it has yet to create or upgrade a MachineDeployment.
+    pub pending_topology_reason: Option<&'static str>,
 }
 
 /// The Machines in `store` that are not being deleted.
@@ -36,6 +38,9 @@ impl MachineOwner {
     /// Why another Machine is to come, if one is. Only a Machine in `stored_machine_keys` counts,
     /// because the wait does not cover one that its watch has yet to deliver.
     pub(super) fn describe_pending_work(&self, stored_machine_keys: &HashSet<&Key>) -> Option<String> {
+        if let Some(reason) = self.pending_topology_reason {
+            return Some(format!("{} has yet to apply its topology ({reason}).", self.format_name()));
+        }
         let desired_count = self.desired_count;
         if desired_count == 0 {
             return None;
