@@ -23,7 +23,10 @@ use rules::{
     store::Store,
     text,
 };
-use writer::controller::{cache::Cache, list::ListOrder, lookup::Lookups};
+use writer::{
+    controller::{cache::Cache, list::ListOrder, lookup::Lookups},
+    kubernetes::{ApiClient, claim::read_own_username},
+};
 
 use super::{
     Exit,
@@ -110,6 +113,17 @@ impl Args {
         Ok(Settings { recovery, named_csrs: self.list_csr_names(), ..options.build_settings()? })
     }
 
+    /// Warns if the admission records of a `--recover` run cannot name who authorized it.
+    pub(super) async fn warn_about_unrecorded_user(&self, client: &ApiClient) {
+        if self.recover && matches!(read_own_username(client).await, Ok(None)) {
+            output::print_diagnostic(
+                "warning",
+                "`history` will not show who authorized this recovery: the API server reports your \
+                 username only from Kubernetes 1.28, and if you may create a SelfSubjectReview",
+            );
+        }
+    }
+
     /// A `--host` or `--except` that selects no host, or several, is an error.
     pub(super) fn select_scope(&self, store: &Store) -> anyhow::Result<WaitScope> {
         let select_all = |flag: &str, selectors: &[String]| -> anyhow::Result<Vec<_>> {
@@ -151,6 +165,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
             select_names(cache.get_store())?,
             Lookups::new(&cache.get_store().settings.policy, Some(clusters.main.clone()))?,
         );
+        args.warn_about_unrecorded_user(&clusters.main).await;
         let (store, outcomes) =
             once::approve_csrs(cache, &clusters, lookups.clone(), &names, args.source.output).await?;
         (Snapshot { store, lookups, now: Timestamp::now(), settings_source }, names, outcomes)

@@ -60,7 +60,11 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     wait.console.print_hold_counts();
     wait.console.clear_status_line();
     let error = controller.get_sync_error().or(monitor.inputs_error.map(|error| error.to_string()));
-    wait.print_report(result?, monitor.status.unwrap_or_default(), error)
+    let end = result?;
+    if end != WaitEnd::Interrupted && error.is_none() {
+        args.warn_about_unrecorded_user(&clusters.main).await;
+    }
+    wait.print_report(end, monitor.status.unwrap_or_default(), error)
 }
 
 struct Wait<'a> {

@@ -136,3 +136,17 @@ fn every_suggested_command_clears_its_hold(cluster: &TestCluster) {
         assert!(cluster.is_approved(&name), "{code}");
     }
 }
+
+#[test]
+#[ignore = "needs an API server"]
+fn a_recovery_that_cannot_record_its_user_says_so() {
+    const WARNING: &str = "will not show who authorized this recovery";
+    let cluster = TestCluster::start_openshift();
+    let has_user_review = cluster.api.get("/apis/authentication.k8s.io/v1").to_string().contains("selfsubjectreviews");
+    assert_eq!(cluster.run_cli(&["approve", "--recover"]).stderr.contains(WARNING), !has_user_review);
+
+    cluster.run_kubectl(&["delete", "clusterrolebinding", "system:basic-user"]);
+    repeat_until_output(&[WARNING], || cluster.run_cli(&["approve", "--recover"]));
+    repeat_until_output(&[WARNING], || cluster.run_cli(&["approve", "--recover", "--wait", "--timeout", "2s"]));
+    assert!(!cluster.run_cli(&["approve"]).stderr.contains(WARNING));
+}

@@ -89,12 +89,10 @@ fn the_documented_policy_change_keeps_a_direct_edit_of_the_config_map() {
     cluster.api.send("PATCH", config_map_path, &json!({"data": {"policy.yaml": "approveClient: false\n"}}));
 
     let policy_file = cluster.get_path("policy.yaml").display().to_string();
-    let script = read_documented_script("--force-conflicts")
-        .replace("> policy.yaml", &format!("> {policy_file}"))
-        .replace("=policy.yaml", &format!("={policy_file}"));
-    run_script(&cluster, &script.replace("vi policy.yaml", "true"));
+    let script = read_documented_script("--force-conflicts").replace("installed-policy.yaml", &policy_file);
+    run_script(&cluster, &script.replace("\nvi ", "\ntouch "));
     assert_eq!(get_policy(), "approveClient: false\n");
-    run_script(&cluster, &script.replace("vi policy.yaml", &format!("echo 'joinWindow: 1h' >> {policy_file}")));
+    run_script(&cluster, &script.replace("\nvi ", "\necho 'joinWindow: 1h' >> "));
     assert_eq!(get_policy(), "approveClient: false\njoinWindow: 1h\n");
 
     run_script(&cluster, &read_documented_script("--reset-then-reuse-values --set image"));
