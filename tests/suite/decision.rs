@@ -1,18 +1,6 @@
-//! Each rule, both ways.
+//! Decisions together with their reports. `crates/rules/tests` has the rules alone.
 
-mod admission_records;
 mod bounds;
-mod client;
-mod host_credentials;
-mod hosts;
-mod lookup_evidence;
-mod missing_evidence;
-mod names;
-mod network_evidence;
-mod properties;
-mod providers;
-mod recovery;
 mod remedies;
-mod serving;
+mod secrets;
 mod unmatched_nodes;
-mod validation;

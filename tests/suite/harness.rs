@@ -10,8 +10,6 @@ mod cases;
 mod cluster;
 #[path = "harness/crds.rs"]
 mod crds;
-#[path = "harness/decision.rs"]
-pub mod decision;
 #[path = "harness/flood.rs"]
 mod flood;
 #[path = "harness/process.rs"]
@@ -20,5 +18,7 @@ mod process;
 mod proxy;
 #[path = "harness/tunnel.rs"]
 mod tunnel;
+
+pub use fixtures::decision;
 
 pub use self::{api::*, approver::*, cluster::*, crds::*, flood::*, process::*, proxy::*, tunnel::*};

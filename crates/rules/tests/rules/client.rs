@@ -3,9 +3,9 @@
 use jiff::SignedDuration;
 use serde_json::json;
 
-use crate::{
-    fixtures::*,
-    harness::decision::{DecisionFixture, build_client_csr_at},
+use fixtures::{
+    decision::{DecisionFixture, build_client_csr_at},
+    *,
 };
 
 const FQDN: &str = "worker-0.ocp.lab.example";

@@ -1,14 +1,11 @@
 //! Rule 5: declared requestors, and those derived from a Machine's join token.
 
-use rules::model::resource::{Key, Kind};
+use metal_csr_approver_rules::model::resource::{Key, Kind};
 use serde_json::{Value, json};
 
-use crate::{
-    fixtures::*,
-    harness::{
-        CommandOutput, build_command,
-        decision::{DecisionFixture, build_client_csr_at, parse_json_object},
-    },
+use fixtures::{
+    decision::{DecisionFixture, build_client_csr_at, parse_json_object},
+    *,
 };
 
 const HOST_REQUESTOR: &str = "system:serviceaccount:hosts:metal-0";
@@ -123,7 +120,7 @@ fn the_policy_can_require_a_host_credential() {
     assert_eq!(fixture.with_recovery(&[], &[&csr]).decide_csr(csr.clone()), "HostCredentialRequired");
     assert!(fixture.format_remedies(csr).contains("credentials create openshift-machine-api/metal-1"));
     for yaml in ["requireHostCredential:", "hosts: [{name: a, requestor: }]", "hosts: [{name: a, requestor: 'a*'}]"] {
-        assert!(rules::policy::Policy::parse(yaml).is_err(), "{yaml}");
+        assert!(metal_csr_approver_rules::policy::Policy::parse(yaml).is_err(), "{yaml}");
     }
 }
 
@@ -177,25 +174,8 @@ fn no_secret_of_a_kubeadm_config_outlives_the_parse() {
         [json!("token0.SECRET"), json!("SECRET"), json!("SECRET.x"), json!(["SECRET"]), json!({"name": "SECRET"})]
     {
         let config = config.clone().with_field(TOKEN_PATH, token);
-        let pruned: rules::parse::PrunedValue = serde_json::from_value(config.clone()).unwrap();
+        let pruned: metal_csr_approver_rules::parse::PrunedValue = serde_json::from_value(config.clone()).unwrap();
         assert!(!format!("{pruned:?} {:?}", parse_json_object(&config)).contains("SECRET"));
-    }
-    let header = "apiVersion: bootstrap.cluster.x-k8s.io/v1beta2\nkind: KubeadmConfig\nmetadata: {name: a}\nspec:\n  ";
-    for value in [
-        "\"token0.SECRET",
-        "*SECRET",
-        "!!int SECRET",
-        "!!binary SECRET!",
-        "a: SECRET: b",
-        "\"\\SECRET\"",
-        "!SECRET! a",
-        "[SECRET",
-    ] {
-        for key in ["token", "files"] {
-            let dump = format!("{header}{key}: {value}\n");
-            let output = CommandOutput::capture(&mut build_command(&["hosts", "--from", "-"]), dump.as_bytes());
-            assert!(!format!("{output:?}").contains("SECRET") && !output.stderr.contains("No such file"), "{output:?}");
-        }
     }
 }
 

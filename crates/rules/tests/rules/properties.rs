@@ -5,13 +5,7 @@ use std::{
     sync::LazyLock,
 };
 
-use proptest::{
-    prelude::*,
-    sample::{Index, select},
-    strategy::ValueTree,
-    test_runner::{Config, RngSeed, TestRunner},
-};
-use rules::{
+use metal_csr_approver_rules::{
     decision::{self, Verdict},
     model::{
         csr::CsrType,
@@ -21,14 +15,20 @@ use rules::{
     policy::Policy,
     store::Store,
 };
+use proptest::{
+    prelude::*,
+    sample::{Index, select},
+    strategy::ValueTree,
+    test_runner::{Config, RngSeed, TestRunner},
+};
 use serde_json::{Value, json};
 
-use crate::{
-    fixtures::*,
-    harness::decision::{
+use fixtures::{
+    decision::{
         DecisionFixture, build_admission_record, build_cluster_with_endpoint, build_node_lease, format_outcome,
         parse_json_object,
     },
+    *,
 };
 
 const NAMES: &[&str] = &[

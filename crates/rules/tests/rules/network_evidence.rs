@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, harness::decision::DecisionFixture};
+use fixtures::{decision::DecisionFixture, *};
 
 const ADDRESS: &str = "198.51.100.7";
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{fixtures::*, harness::decision::DecisionFixture};
+use fixtures::{decision::DecisionFixture, *};
 
 fn decide_both(fixture: &DecisionFixture) -> [String; 2] {
     let host = HostFixture::new(0);

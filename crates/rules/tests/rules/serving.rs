@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::{fixtures::*, harness::decision::DecisionFixture};
+use fixtures::{decision::DecisionFixture, *};
 
 fn decide_san(fixture: &DecisionFixture, san: &str) -> String {
     fixture.decide_csr(build_serving_csr("worker-0", &["worker-0", "192.0.2.20", san]))

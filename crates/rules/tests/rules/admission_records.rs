@@ -1,8 +1,8 @@
 //! Admission records in decisions.
 
-use crate::{
-    fixtures::*,
-    harness::decision::{DecisionFixture, build_admission_record, build_client_csr_at},
+use fixtures::{
+    decision::{DecisionFixture, build_admission_record, build_client_csr_at},
+    *,
 };
 
 const FQDN: &str = "worker-0.ocp.lab.example";

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, harness::decision::DecisionFixture};
+use fixtures::{decision::DecisionFixture, *};
 
 /// Weeks after the join window closed.
 fn build_late_csr(name: &str) -> Value {

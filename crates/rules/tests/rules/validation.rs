@@ -4,7 +4,7 @@ use data_encoding::BASE64;
 use rcgen::{Attribute, CertificateParams, CustomExtension, DnType, KeyPair, SanType};
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, harness::decision::DecisionFixture};
+use fixtures::{decision::DecisionFixture, *};
 
 const EXTENSION_REQUEST: &[u64] = &[1, 2, 840, 113_549, 1, 9, 14];
 /// A subjectAltName value with the DNS name `api`.
@@ -120,10 +120,10 @@ fn only_supported_keys_pass() {
         assert_eq!(decide_csr(build_client_csr("worker-0").with_field("spec.request", csr)), "approve");
     }
     // rcgen cannot make these; OpenSSL did.
-    assert_eq!(decide_pem(include_str!("../samples/rsa-2048.csr")), "approve");
-    assert_eq!(decide_pem(include_str!("../samples/rsa-1024.csr")), "UnsupportedKey");
-    assert_eq!(decide_pem(include_str!("../samples/rsa-sha1.csr")), "UnsupportedKey");
-    assert_eq!(decide_pem(include_str!("../samples/p-521.csr")), "UnsupportedKey");
+    assert_eq!(decide_pem(include_str!("samples/rsa-2048.csr")), "approve");
+    assert_eq!(decide_pem(include_str!("samples/rsa-1024.csr")), "UnsupportedKey");
+    assert_eq!(decide_pem(include_str!("samples/rsa-sha1.csr")), "UnsupportedKey");
+    assert_eq!(decide_pem(include_str!("samples/p-521.csr")), "UnsupportedKey");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! How a requested name matches its host.
 
-use crate::{fixtures::*, harness::decision::DecisionFixture};
+use fixtures::{decision::DecisionFixture, *};
 
 fn build_fixture_with_hostname(hostname: &str) -> DecisionFixture {
     DecisionFixture::new_openshift(HostFixture::new(0).with_hostname(hostname).build_ipi_objects())

@@ -1,15 +1,15 @@
 //! Evidence from DNS and from a node's current certificate, given as lookup results.
 
-use rules::model::{
+use metal_csr_approver_rules::model::{
     address::Family,
     index::IndexKey,
     lookup::{Lookup, LookupResult},
     name::Name,
 };
 
-use crate::{
-    fixtures::*,
-    harness::decision::{DecisionFixture, format_outcome},
+use fixtures::{
+    decision::{DecisionFixture, format_outcome},
+    *,
 };
 
 fn parse_name(text: &str) -> Name {

@@ -1,7 +1,7 @@
 //! Each object and lookup that a decision reads, when it is absent, deleted, unreadable or out of date.
 
 use analysis::decision_text::format_summary;
-use rules::{
+use metal_csr_approver_rules::{
     decision::decide_csr,
     model::{
         lookup::{Lookup, LookupResult},
@@ -10,11 +10,9 @@ use rules::{
 };
 use serde_json::json;
 
-use crate::{
-    fixtures::*,
-    harness::decision::{
-        DecisionFixture, build_client_csr_at, build_cluster_with_endpoint, build_node_lease, format_outcome,
-    },
+use fixtures::{
+    decision::{DecisionFixture, build_client_csr_at, build_cluster_with_endpoint, build_node_lease, format_outcome},
+    *,
 };
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, harness::decision::*};
+use fixtures::{decision::*, *};
 
 const OWNER_NAME: &str = "v1alpha1.tinkerbell.org/ownerName";
 const OWNER_NAMESPACE: &str = "v1alpha1.tinkerbell.org/ownerNamespace";
@@ -76,7 +76,7 @@ fn hardware_belongs_to_the_cluster_of_its_machine() {
 fn hardware_keeps_none_of_its_user_data() {
     let hardware = HostFixture::new(0).build_tinkerbell_objects("v1beta2").remove(0);
     assert!(hardware.to_string().contains("SECRET"));
-    let pruned: rules::parse::PrunedValue = serde_json::from_value(hardware).unwrap();
+    let pruned: metal_csr_approver_rules::parse::PrunedValue = serde_json::from_value(hardware).unwrap();
     assert!(!format!("{pruned:?}").contains("SECRET"), "{pruned:?}");
 }
 
