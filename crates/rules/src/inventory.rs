@@ -42,7 +42,7 @@ const MULTI_CLUSTER_KINDS: [Kind; 3] = [Kind::Agent, Kind::ClusterApiMachine, Ki
 /// What merging depends on besides the records.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Scope {
-    pub domains: Vec<Name>,
+    pub domains: BTreeSet<Name>,
     pub cluster_names: Vec<String>,
     /// The served kinds. A reference to an object of any other kind is not treated as dangling.
     pub kinds: BTreeSet<Kind>,

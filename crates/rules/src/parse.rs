@@ -49,7 +49,7 @@ pub fn parse_key(kind: Kind, object: &PrunedValue) -> Option<Key> {
     let document = Document::new(object);
     let metadata = document.get_root().get(path!("metadata"));
     let is_namespaced = kind.is_inventory() || kind.get_fixed_namespace().is_some();
-    let namespace = metadata.get(path!("namespace")).as_text().filter(|_| is_namespaced).unwrap_or_default();
+    let namespace = if is_namespaced { metadata.get(path!("namespace")).as_text().unwrap_or_default() } else { "" };
     let name = metadata.get(path!("name")).as_text()?;
     if name.len() > MAX_NAME_BYTES {
         // The API server does not limit a CSR's name. The result is over the limit too, so it equals no valid name.

@@ -9,12 +9,14 @@ mod host_references;
 mod host_selection;
 mod host_set;
 mod match_cache;
+mod match_rank;
 mod name_match;
 mod node_recovery;
 mod nodes;
 pub mod object;
 mod observed;
 mod reader;
+mod requested_names;
 mod reserved;
 
 use std::{
@@ -38,6 +40,7 @@ pub use self::{
 };
 use self::{
     admission_records::AdmissionRecords, egress_ips::EgressIps, match_cache::MatchCache, node_recovery::NodeRecovery,
+    requested_names::RequestedNames,
 };
 use crate::{
     inventory::{Host, Inventory, Scope},
@@ -76,10 +79,7 @@ pub struct Store {
     egress_ips: EgressIps,
     node_recovery: NodeRecovery,
     lookup_results: HashMap<Lookup, LookupResult>,
-    /// Nodes and claims that match no host by inventory alone. Only kept with DNS, where a PTR name may match them.
-    unmatched_names: BTreeSet<Name>,
-    /// Names to test again for `unmatched_names`.
-    dirty_names: BTreeSet<Name>,
+    requested_names: RequestedNames,
     changes: HashSet<IndexKeyHash>,
     cluster_ambiguity: Option<String>,
     match_cache: MatchCache,
@@ -103,8 +103,7 @@ impl Store {
             egress_ips: EgressIps::default(),
             node_recovery: NodeRecovery::default(),
             lookup_results: HashMap::new(),
-            unmatched_names: BTreeSet::new(),
-            dirty_names: BTreeSet::new(),
+            requested_names: RequestedNames::default(),
             changes: HashSet::new(),
             cluster_ambiguity: None,
             match_cache: MatchCache::default(),
@@ -129,7 +128,7 @@ impl Store {
         self.platform.values()
     }
 
-    pub fn get_trusted_domains(&self) -> &[Name] {
+    pub fn get_trusted_domains(&self) -> &BTreeSet<Name> {
         &self.inventory.get_scope().domains
     }
 
@@ -245,8 +244,8 @@ impl Store {
         if self.inventory.has_pending_changes() {
             self.match_cache.clear();
         }
-        let domains = self.uses_dns().then(|| self.get_trusted_domains().to_vec());
-        let (changes, dirty_names) = (&mut self.changes, &mut self.dirty_names);
+        let domains = self.uses_dns().then(|| self.get_trusted_domains().clone());
+        let (changes, dirty_names) = (&mut self.changes, &mut self.requested_names.dirty);
         // Every decision depends on that key, so after the first list the keys of all hosts would add nothing.
         let has_everything_changed = changes.contains(&IndexKey::Everything.to_hash());
         self.inventory.apply_pending_changes(|host, key_hashes| {
@@ -261,17 +260,7 @@ impl Store {
             self.cluster_ambiguity = ambiguity;
             self.changes.insert(IndexKey::Everything.to_hash());
         }
-        let had_unmatched_names = !self.unmatched_names.is_empty();
-        for name in std::mem::take(&mut self.dirty_names) {
-            if TrackingReader::new(self).is_unmatched_name(&name) {
-                self.unmatched_names.insert(name)
-            } else {
-                self.unmatched_names.remove(&name)
-            };
-        }
-        if had_unmatched_names == self.unmatched_names.is_empty() {
-            self.changes.insert(IndexKey::UnmatchedNames.to_hash());
-        }
+        self.update_requested_names();
         std::mem::take(&mut self.changes)
     }
 
@@ -329,12 +318,6 @@ impl Store {
         }
     }
 
-    fn mark_name_dirty(&mut self, name: &Name) {
-        if self.uses_dns() {
-            self.dirty_names.insert(name.clone());
-        }
-    }
-
     fn replace_admission_record(&mut self, record_name: &str, record: Option<AdmissionRecord>) {
         let previous = self.admission_records.remove(record_name);
         if previous.as_ref().map(|record| (&record.claim, &record.revocation))
@@ -353,13 +336,8 @@ impl Store {
         let base_domains = self.list_platform_objects().filter_map(|platform| platform.base_domain.clone());
         let domains: BTreeSet<Name> =
             base_domains.chain(self.settings.policy.domains.iter().map(|domain| domain.0.clone())).collect();
-        self.inventory.update_scope(|scope| scope.domains = domains.into_iter().collect());
+        self.inventory.update_scope(|scope| scope.domains = domains);
         self.changes.insert(IndexKey::Everything.to_hash());
-        if self.uses_dns() {
-            self.dirty_names.extend(self.nodes.keys().cloned());
-            let claims = self.admission_records.iter().filter_map(AdmissionRecord::get_claim);
-            self.dirty_names.extend(claims.map(|claim| claim.node.clone()));
-            self.dirty_names.extend(self.csrs.iter().filter_map(|csr| csr.node.clone()));
-        }
+        self.mark_all_names_dirty();
     }
 }

@@ -103,6 +103,7 @@ impl<'a> Approved<'a> {
     }
 
     fn requires_complete_list(&self, kind: Kind) -> bool {
+        let store = self.decision.store;
         let is_unmatched = self.decision.recovered_node.is_some();
         let username = &*self.get_csr().spec.username;
         let own_username = self.host.get_requestor().and_then(|requestor| requestor.username.ok());
@@ -111,7 +112,7 @@ impl<'a> Approved<'a> {
             // An Agent names its BareMetalHost.
             Kind::Agent => true,
             // The host's Node could have a name that no list of variants has.
-            Kind::Node => is_unmatched || self.decision.store.uses_dns(),
+            Kind::Node => is_unmatched || store.uses_dns() || store.has_many_domains(),
             // A new KubeadmConfig would tie this token to another host.
             Kind::KubeadmConfig | Kind::ClusterApiMachine if is_unbound_token => true,
             // Any new machine could match the name.

@@ -253,7 +253,7 @@ impl Host {
     }
 
     /// Every requested name that could match this host. Some may match another host better.
-    pub fn list_name_variants(&self, domains: &[Name]) -> BTreeSet<Name> {
+    pub fn list_name_variants(&self, domains: &BTreeSet<Name>) -> BTreeSet<Name> {
         dedup_evidence(self.list_all_names()).flat_map(|name| name.value.list_variants(domains)).collect()
     }
 

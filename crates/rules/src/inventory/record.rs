@@ -132,7 +132,7 @@ impl Link {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum RecordCondition {
     NotLive(NotLiveCause),
-    /// Has an invalid field, so it counts against requests and never for them.
+    /// Has an invalid field, so it can cause a hold and is evidence for nothing.
     Invalid(String),
     /// A BareMetalHost that no installation has started on, or a Hardware with no owner.
     NeverInstalled,

@@ -15,7 +15,7 @@ pub enum HostStatus {
     NotLive(Box<StatusCause>),
     /// Has no names or addresses, even with a Node.
     Unapproved(Box<StatusCause>),
-    /// Counts against other hosts' CSRs, and is evidence for none.
+    /// Can hold other hosts' CSRs, and is evidence for none.
     Unreadable(Box<StatusCause>),
     /// Not tied to this cluster.
     Foreign(Box<StatusCause>),

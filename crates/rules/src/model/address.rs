@@ -122,7 +122,7 @@ impl Mac {
     pub fn parse(text: &str) -> Option<Self> {
         let parse_pair = |pair: &str| {
             let is_pair = pair.len() == 2 && pair.bytes().all(|byte| byte.is_ascii_hexdigit());
-            u8::from_str_radix(pair, 16).ok().filter(|_| is_pair)
+            if is_pair { u8::from_str_radix(pair, 16).ok() } else { None }
         };
         let bytes: Vec<u8> = text.trim().split([':', '-']).map(parse_pair).collect::<Option<_>>()?;
         bytes.try_into().ok().filter(|bytes| *bytes != [0; 6]).map(Self)

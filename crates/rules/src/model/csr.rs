@@ -53,7 +53,7 @@ pub struct CsrSpec {
 }
 
 impl CsrSpec {
-    /// Bounds the memory of the fields that the requester controls. Call it after the CSR is classified by its groups.
+    /// Bounds the memory of the fields that the requestor controls. Call it after the CSR is classified by its groups.
     pub(crate) fn truncate_fields(&mut self) {
         let truncate_list = |values: &[CompactString]| {
             let mut seen = HashSet::new();
@@ -260,7 +260,7 @@ impl Csr {
     /// For an approved client CSR of any shape, the time that ties its claim to one installation: its creation.
     pub fn get_claim_time(&self) -> Option<Timestamp> {
         let is_claim = &*self.spec.signer == CLIENT_SIGNER && self.get_terminal_type() == Some(ConditionType::Approved);
-        // Without a time it must still count against other names.
+        // Without a time it must still hold other names.
         is_claim.then(|| self.spec.created_at.unwrap_or(Timestamp::MAX))
     }
 

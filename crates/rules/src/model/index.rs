@@ -29,8 +29,8 @@ pub enum IndexKey<'a> {
     Node(&'a str),
     /// An admission record, by ConfigMap name.
     AdmissionRecord(&'a str),
-    /// The Nodes whose names have this first label.
-    NodeLabel(&'a str),
+    /// The Nodes, and with many trusted domains all names in use, that have this first label.
+    NameLabel(&'a str),
     NodeAddress(IpAddr),
     /// The client CSRs and the claims for one Node name.
     ClientCsrs(&'a str),

@@ -1,6 +1,6 @@
 //! Host and Node names, parsed once.
 
-use std::{borrow::Borrow, fmt, sync::Arc};
+use std::{borrow::Borrow, collections::BTreeSet, fmt, sync::Arc};
 
 /// RFC 1123, and Kubernetes' limit for a Node name.
 pub const MAX_NAME_BYTES: usize = 253;
@@ -47,19 +47,24 @@ impl Name {
         self.0.split_once('.').map(|(_, domain)| domain)
     }
 
+    /// Every qualified name with the first label `label` sorts from the first bound up to, but not
+    /// including, the second: `/` is the character after `.`.
+    pub(crate) fn get_qualified_bounds(label: &str) -> (String, String) {
+        (format!("{label}."), format!("{label}/"))
+    }
+
     pub fn is_placeholder(&self) -> bool {
         self.get_first_label().is_some_and(|label| label.starts_with("localhost") || PLACEHOLDERS.contains(&label))
     }
 
     /// The first label, if this name is nothing more or lies directly under one of `domains`.
-    pub fn get_trusted_label(&self, domains: &[Name]) -> Option<&str> {
-        let is_trusted =
-            self.get_domain().is_none_or(|domain| domains.iter().any(|trusted| trusted.as_str() == domain));
-        self.get_first_label().filter(|_| is_trusted)
+    pub fn get_trusted_label(&self, domains: &BTreeSet<Name>) -> Option<&str> {
+        let is_trusted = self.get_domain().is_none_or(|domain| domains.contains(domain));
+        if is_trusted { self.get_first_label() } else { None }
     }
 
     /// Every requested name that would match this one: itself, its label, and its label under each domain.
-    pub fn list_variants<'a>(&'a self, domains: &'a [Name]) -> impl Iterator<Item = Name> + 'a {
+    pub fn list_variants<'a>(&'a self, domains: &'a BTreeSet<Name>) -> impl Iterator<Item = Name> + 'a {
         let variants = self.get_first_label().into_iter().flat_map(move |label| {
             let qualified = domains.iter().map(move |domain| format!("{label}.{domain}"));
             std::iter::once(label.to_owned()).chain(qualified)

@@ -1,5 +1,5 @@
-//! The fields of a Node that decisions read. Its kubelet writes all but the name and creation time, so the rest may count
-//! against a request and never for it.
+//! The fields of a Node that decisions read. Its kubelet writes all but the name and creation time, so the rest may cause
+//! a hold and is no evidence.
 
 use std::net::IpAddr;
 
@@ -58,7 +58,10 @@ pub struct NodeLease {
 impl Node {
     /// When the Node was created or last became Ready. A client CSR from before then is a leftover.
     pub fn get_join_time(&self) -> Option<Timestamp> {
-        self.created_at.max(self.transitioned_at.filter(|_| self.readiness == Readiness::Ready))
+        match self.readiness {
+Readiness::Ready => self.created_at.max(self.transitioned_at),
+Readiness::NotReady | Readiness::Unreachable => self.created_at,
+}
     }
 
     /// The later of the heartbeat and the Lease's `renewTime`, by the host's clock.
@@ -69,10 +72,13 @@ impl Node {
     /// When an unreachable Node last reported. The heartbeat and the Lease carry the host's clock, so the control
     /// plane's transition to `Ready=Unknown` is an upper bound.
     pub fn get_unreachable_since(&self) -> Option<Timestamp> {
+        if self.readiness != Readiness::Unreachable {
+return None;
+}
         // With no heartbeat, only the upper bound is known.
         let reported_at = self.heartbeat_at.or(self.transitioned_at).max(self.lease_renewed_at);
         let bounded = reported_at.map(|time| self.transitioned_at.map_or(time, |bound| time.min(bound)));
-        bounded.max(self.created_at).filter(|_| self.readiness == Readiness::Unreachable)
+        bounded.max(self.created_at)
     }
 
     /// Whether every verdict is the same for both. The heartbeat of a running Node affects none.

@@ -13,7 +13,7 @@ pub(super) fn parse_cluster(key: &Key, object: Field) -> Platform {
         || object.get(path!("metadata.annotations")).get(path!("cluster.x-k8s.io/paused")).exists();
     Platform {
         endpoint_address,
-        endpoint_name: Name::parse_dns_name(host).filter(|_| endpoint_address.is_none()),
+        endpoint_name: if endpoint_address.is_some() { None } else { Name::parse_dns_name(host) },
         is_paused,
         parse_error,
         ..Platform::default()

@@ -1,5 +1,5 @@
 //! Reads typed values from a [`PrunedValue`]. A missing value is normal. One of the wrong type is recorded and skipped,
-//! so that the rest of the object can still count against a CSR.
+//! so that the rest of the object can still cause a hold.
 
 use std::cell::OnceCell;
 

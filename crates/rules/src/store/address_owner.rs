@@ -62,14 +62,15 @@ impl<'a> TrackingReader<'a> {
         addresses
     }
 
-    /// The hosts that have `address` and pass `filter`. With `prefer_declared`, a declaration outranks inspection.
+    /// The hosts that have `address` and pass `filter`. Unless `query` is for all of them, a
+    /// declaration outranks inspection.
     fn search_owners(
         &self,
         address: IpAddr,
         query: HostQuery,
-        prefer_declared: bool,
         filter: fn(&Self, &'a Host) -> bool,
     ) -> HostSet<'a> {
+        let prefer_declared = !matches!(query, HostQuery::AllByAddress(_));
         let list_keys =
             || [IndexKey::HostAddress(address)].into_iter().chain(Mac::from_eui64(address).map(IndexKey::HostMac));
         self.search_hosts(list_keys().find_map(|index_key| self.get_shared_key(index_key)), query, |reader| {
@@ -88,24 +89,27 @@ impl<'a> TrackingReader<'a> {
 
     /// The active hosts that `address` belongs to. More than one is a conflict.
     pub fn find_address_owners(&self, address: IpAddr) -> HostSet<'a> {
-        self.search_owners(address, HostQuery::ActiveByAddress(address), true, Self::is_active)
+        self.search_owners(address, HostQuery::ActiveByAddress(address), Self::is_active)
     }
 
     /// The installed hosts of other clusters that have `address`.
     pub fn find_foreign_address_owners(&self, address: IpAddr) -> HostSet<'a> {
-        self.search_owners(address, HostQuery::ForeignByAddress(address), true, |_, host| {
+        self.search_owners(address, HostQuery::ForeignByAddress(address), |_, host| {
             matches!(host.status, HostStatus::Foreign(_)) && !host.has_condition(&RecordCondition::NeverInstalled)
         })
     }
 
     /// Every host that has `address`, active or not.
     pub fn find_all_address_owners(&self, address: IpAddr) -> HostSet<'a> {
-        self.search_owners(address, HostQuery::AllByAddress(address), false, |_, _| true)
+        self.search_owners(address, HostQuery::AllByAddress(address), |_, _| true)
     }
 
     /// The one active host that `address` belongs to, unless it is reserved.
     pub fn find_sole_owner(&self, address: IpAddr) -> Option<&'a Host> {
-        self.find_address_owners(address).get_only_host().filter(|_| self.get_address_reservation(address).is_none())
+        if self.get_address_reservation(address).is_some() {
+return None;
+}
+self.find_address_owners(address).get_only_host()
     }
 }
 

@@ -52,17 +52,21 @@ pub struct CsrIndex {
 }
 
 fn list_index_entries(csr: &Csr) -> Vec<Entry> {
-    let times = [
-        (CsrCategory::ValidClient, csr.spec.created_at.filter(|_| csr.is_valid_client())),
-        (CsrCategory::Claim, csr.get_claim_time()),
-        (CsrCategory::Serving, csr.spec.created_at.filter(|_| csr.csr_type == CsrType::Serving)),
-    ];
+    let mut times = vec![(CsrCategory::Claim, csr.get_claim_time())];
+    if csr.is_valid_client() {
+        times.push((CsrCategory::ValidClient, csr.spec.created_at));
+    } else if csr.csr_type == CsrType::Serving {
+        times.push((CsrCategory::Serving, csr.spec.created_at));
+    }
     let entry = |(category, time): (_, Option<_>)| Some((csr.node.clone()?, category, time?, csr.name.clone()));
     times.into_iter().filter_map(entry).collect()
 }
 
 fn get_requestor_entry(csr: &Csr) -> Option<RequestorEntry> {
-    let created_at = csr.spec.created_at.filter(|_| csr.is_valid_for_requestor())?;
+    if !csr.is_valid_for_requestor() {
+return None;
+}
+ let created_at = csr.spec.created_at?;
     Some((csr.node.clone()?, csr.csr_type == CsrType::Client, csr.spec.username.clone(), created_at, csr.name.clone()))
 }
 
@@ -87,6 +91,12 @@ impl CsrIndex {
         let bound = |name: &str| (node.clone(), category, end, Arc::from(name));
         let (entry_node, entry_category, time, name) = self.by_node.range(..=bound(MAX_CSR_NAME)).next_back()?;
         (entry_node == node && *entry_category == category && *time >= start).then_some((*time, self.get(name)?))
+    }
+
+    /// Whether a client CSR for `node` is valid for a host that accepts its requestor.
+    pub(super) fn has_valid_client_csr(&self, node: &Name) -> bool {
+        let start = (node.clone(), false, "".into(), Timestamp::MIN, "".into());
+        self.by_requestor.range(start..).next().is_some_and(|(entry_node, ..)| entry_node == node)
     }
 
     fn search_requestor(

@@ -29,7 +29,10 @@ impl<'a> HostSet<'a> {
 
     /// The host, if there is exactly one.
     pub fn get_only_host(&self) -> Option<&'a Host> {
-        self.list_hosts().next().filter(|_| self.len() == 1)
+        match *self.slots {
+[slot] => Some(self.inventory.get_host(slot)),
+_ => None,
+}
     }
 
     pub fn contains(&self, host: &Host) -> bool {

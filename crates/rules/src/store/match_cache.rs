@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
 
-use super::{HostSet, TrackingReader, name_match::LiveMatches};
+use super::{HostSet, TrackingReader, match_rank::LiveMatches};
 use crate::{
     inventory::Host,
     model::{

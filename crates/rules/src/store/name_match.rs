@@ -4,7 +4,11 @@ use std::collections::BTreeSet;
 
 use jiff::Timestamp;
 
-use super::{HostSet, TrackingReader, match_cache::HostQuery};
+use super::{
+    HostSet, TrackingReader,
+    match_cache::HostQuery,
+    match_rank::{LiveMatches, MatchRank, MatchTier},
+};
 use crate::{
     inventory::{Evidence, Host, HostStatus, RecordCondition},
     model::{index::IndexKey, name::Name, node::Node},
@@ -13,36 +17,11 @@ use crate::{
 /// Whether a host with more names than this is active is cached.
 const MAX_UNCACHED_NAMES: usize = 32;
 
-/// Best first.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum MatchTier {
-    Hostname,
-    HostnameLabel,
-    ObjectName,
-}
-
-/// Lower is better. Within a tier, a declared name outranks an observed one.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct MatchRank {
-    tier: MatchTier,
-    is_observed: bool,
-}
-
 #[derive(Clone, Copy)]
 struct NameMatch<'a> {
     slot: usize,
     host: &'a Host,
     rank: MatchRank,
-}
-
-/// A summary of the live hosts that a Node's name matches.
-#[derive(Clone, Copy, Default)]
-pub(super) struct LiveMatches {
-    best_rank: Option<MatchRank>,
-    /// Whether one of them has no other Node.
-    has_unjoined_host: bool,
-    /// For each tier, the latest installation start up to the Node's creation, among the hosts with no other Node.
-    latest_starts: [Option<Timestamp>; 3],
 }
 
 impl<'a> TrackingReader<'a> {
@@ -108,7 +87,8 @@ impl<'a> TrackingReader<'a> {
         self.list_matches(name, self.get_name_key(name)).map(|matched| matched.host).collect()
     }
 
-    /// The names that match `host`, even ambiguously, and pass `filter`. One of `ptr_names` matches it unless it matches
+    /// The names that match `host`, even ambiguously, and pass `filter`, which must imply a Node, a valid
+    /// client CSR or a claim. One of `ptr_names` matches it unless it matches
     /// a host by inventory.
     pub fn list_matching_names(
         &self,
@@ -116,7 +96,7 @@ impl<'a> TrackingReader<'a> {
         ptr_names: &BTreeSet<Name>,
         filter: impl Fn(&Name) -> bool,
     ) -> Vec<Name> {
-        let mut names = host.list_name_variants(self.get_trusted_domains());
+        let mut names = self.list_candidate_names(host);
         names.extend(ptr_names.iter().cloned());
         let matches_host = |name: &Name| {
             let hosts = self.find_hosts_by_name(name);
@@ -137,7 +117,7 @@ impl<'a> TrackingReader<'a> {
     }
 
     fn find_nodes_by_name_variants(&self, host: &Host) -> impl Iterator<Item = &'a Node> {
-        host.list_name_variants(self.get_trusted_domains()).into_iter().filter_map(|name| self.get_node(name.as_str()))
+        self.list_candidate_names(host).into_iter().filter_map(|name| self.get_node(name.as_str()))
     }
 
     /// Whether the names and addresses of `host` are in effect. A host that is not live keeps them while it has a Node.
@@ -187,7 +167,9 @@ impl<'a> TrackingReader<'a> {
                 summary.has_unjoined_host = true;
                 let start = Some(reader.get_join_window(matched.host).get_start_time());
                 let latest_start = &mut summary.latest_starts[matched.rank.tier as usize];
-                *latest_start = start.filter(|_| start <= node.created_at).max(*latest_start);
+                if start <= node.created_at {
+                    *latest_start = start.max(*latest_start);
+                }
             }
             summary
         };

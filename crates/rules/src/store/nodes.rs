@@ -43,7 +43,7 @@ impl Store {
             self.changes.insert(IndexKey::NodeAddress(*address).to_hash());
             self.nodes_by_address.remove(&(*address, Some(name.clone())));
         }
-        self.changes.extend(name.get_first_label().map(|label| IndexKey::NodeLabel(label).to_hash()));
+        self.changes.extend(name.get_first_label().map(|label| IndexKey::NameLabel(label).to_hash()));
         let Some(node) = node else {
             self.node_hosts.remove(name);
             return;
@@ -67,9 +67,8 @@ impl<'a> TrackingReader<'a> {
 
     /// The Nodes whose names have the first label `label`, under any domain or none.
     pub fn list_nodes_by_label(&self, label: &str) -> impl Iterator<Item = &'a Node> {
-        self.record_dependency(IndexKey::NodeLabel(label));
-        // `/` is the character after `.`.
-        let (start, end) = (format!("{label}."), format!("{label}/"));
+        self.record_dependency(IndexKey::NameLabel(label));
+        let (start, end) = Name::get_qualified_bounds(label);
         let qualified = self.store.nodes.range::<str, _>((Bound::Included(&*start), Bound::Excluded(&*end)));
         let qualified = qualified.filter_map(|(name, _)| self.get_node(name.as_str()));
         self.get_node(label).into_iter().chain(qualified)

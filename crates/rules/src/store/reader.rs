@@ -100,7 +100,7 @@ impl<'a> TrackingReader<'a> {
         self.store.uses_dns()
     }
 
-    pub fn get_trusted_domains(&self) -> &'a [Name] {
+    pub fn get_trusted_domains(&self) -> &'a BTreeSet<Name> {
         self.store.get_trusted_domains()
     }
 
@@ -149,7 +149,7 @@ impl<'a> TrackingReader<'a> {
         let inactive_host_names = slots
             .map(|slot| self.store.inventory.get_host(slot))
             .filter(|host| matches!(host.status, HostStatus::NotLive(_)))
-            .flat_map(|host| host.list_name_variants(self.get_trusted_domains()));
+            .flat_map(|host| self.list_candidate_names(host));
         self.node_names.borrow_mut().extend(inactive_host_names.map(|name| name.as_str().into()));
         for name in self.node_names.borrow().iter() {
             keys.insert(Key::from_name(Kind::Node, name));
@@ -191,13 +191,6 @@ impl<'a> TrackingReader<'a> {
         lookup_result
     }
 
-    pub fn has_unmatched_names(&self) -> bool {
-        self.store.uses_dns() && {
-            self.record_dependency(IndexKey::UnmatchedNames);
-            !self.store.unmatched_names.is_empty()
-        }
-    }
-
     /// Whether an approved CSR or an admission record claims the Node name `name`, in any installation.
     pub fn is_claimed(&self, name: &Name) -> bool {
         self.find_newest_csr(name, CsrCategory::Claim, Timestamp::MIN..=Timestamp::MAX).is_some()
@@ -209,10 +202,6 @@ impl<'a> TrackingReader<'a> {
         let csrs =
             names.iter().filter_map(|name| self.find_newest_csr(name, CsrCategory::Claim, since..=Timestamp::MAX));
         csrs.max_by_key(|(created_at, csr)| (csr.get_last_update_time(), *created_at, &csr.node)).map(|(_, csr)| csr)
-    }
-
-    pub(super) fn is_unmatched_name(&self, name: &Name) -> bool {
-        (self.get_node(name.as_str()).is_some() || self.is_claimed(name)) && self.find_hosts_by_name(name).is_empty()
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reserved names and addresses, such as the API and ingress VIPs. They take precedence over inventory.
 
-use std::{fmt, net::IpAddr};
+use std::{collections::BTreeSet, fmt, net::IpAddr};
 
 use super::{Store, TrackingReader};
 use crate::model::{address, index::IndexKey, name::Name, platform::Platform, resource::Key};
@@ -22,6 +22,13 @@ pub enum Reservation<'a> {
     /// The `controlPlaneEndpoint` of this Cluster. It may be a single control-plane host's own, so a declaration lifts
     /// the reservation. That makes the declaring host the owner, and every other host's CSR for it is still held.
     ControlPlaneEndpoint(&'a Key),
+}
+
+/// Whether `name` lies under `apps.DOMAIN`, for one of `domains`.
+fn is_application_name(name: &str, domains: &BTreeSet<Name>) -> bool {
+    name.match_indices(".apps").any(|(index, label)| {
+        name[index + label.len()..].strip_prefix('.').is_some_and(|domain| domains.contains(domain))
+    })
 }
 
 impl Store {
@@ -50,7 +57,7 @@ impl<'a> TrackingReader<'a> {
             evidence.is_some_and(|evidence| evidence.origin.is_declared())
         };
         if name.get_trusted_label(domains).is_some_and(|label| CLUSTER_LABELS.contains(&label))
-            || domains.iter().any(|domain| is_under(&format!("apps.{domain}")))
+            || is_application_name(text, domains)
             || self.list_platform_objects().any(|(_, platform)| platform.api_names.contains(name))
         {
             Some(Reservation::ApiOrIngressName)
@@ -60,10 +67,11 @@ impl<'a> TrackingReader<'a> {
         {
             Some(Reservation::ServiceName)
         } else {
-            self.find_endpoint(|cluster| cluster.endpoint_name.as_ref() == Some(name))
-                .filter(|_| !is_declared())
+            match self.find_endpoint(|cluster| cluster.endpoint_name.as_ref() == Some(name)) {
+                Some(endpoint) if !is_declared() => Some(endpoint),
                 // Some clients match an address against DNS SANs.
-                .or_else(|| self.get_address_reservation(address::parse_address(text)?))
+                _ => self.get_address_reservation(address::parse_address(text)?),
+            }
         }
     }
 
@@ -83,7 +91,8 @@ impl<'a> TrackingReader<'a> {
         } else if self.get_policy().reserved_addresses.iter().any(|network| network.0.contains(&address)) {
             Some(Reservation::Policy)
         } else {
-            self.find_endpoint(|cluster| cluster.endpoint_address == Some(address)).filter(|_| !is_declared())
+            let endpoint = self.find_endpoint(|cluster| cluster.endpoint_address == Some(address))?;
+if is_declared() { None } else { Some(endpoint) }
         }
     }
 

@@ -28,7 +28,7 @@ fn a_node_that_matches_a_host_ambiguously_still_counts() {
 }
 
 #[test]
-fn a_node_ref_counts_against_a_csr_unless_its_node_is_older_than_the_installation() {
+fn a_node_ref_holds_a_csr_unless_its_node_is_older_than_the_installation() {
     let linked = DecisionFixture::new_with_two_hosts().set_field(
         "Machine",
         "status.nodeRef",

@@ -82,7 +82,7 @@ fn a_csr_from_the_wrong_requestor_claims_nothing_and_starts_no_retries() {
 }
 
 #[test]
-fn a_declared_requestor_of_one_host_is_a_standing_authorization() {
+fn a_declared_requestor_of_one_host_is_a_permanent_authorization() {
     let (fixture, csr) = (
         declare_requestor(HOST_REQUESTOR).with_objects([build_unreachable_node()]),
         build_csr_from(HOST_REQUESTOR, "worker-0", AFTER_JOIN_WINDOW_MINUTES),

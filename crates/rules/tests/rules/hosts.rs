@@ -145,7 +145,7 @@ fn an_unapproved_agent_keeps_its_node_only_if_it_was_installed() {
 }
 
 #[test]
-fn an_invalid_object_holds_only_its_host_and_still_counts_against_others() {
+fn an_invalid_object_holds_only_its_host_and_still_holds_others() {
     let invalid = DecisionFixture::new_with_two_hosts().set_field("Machine", "status.nodeRef", "not a reference");
     assert_eq!(invalid.decide_csr(build_client_csr("worker-0")), "UnreadableObject");
     assert_eq!(invalid.decide_csr(build_client_csr("worker-1")), "approve");

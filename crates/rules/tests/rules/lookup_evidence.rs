@@ -50,7 +50,7 @@ fn a_csr_that_inventory_decides_requires_no_lookup() {
 }
 
 #[test]
-fn no_lookup_starts_from_a_name_that_only_the_requester_gave() {
+fn no_lookup_starts_from_a_name_that_only_the_requestor_gave() {
     for csr in [build_client_csr("lure.example"), build_serving_csr("worker-0", &["lure.example", "192.0.2.99"])] {
         let lookups = build_dns_fixture(&HostFixture::new(0))
             .inspect_decision(csr, |decision| format!("{:?}", decision.required_lookups));

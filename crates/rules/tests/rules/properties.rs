@@ -12,7 +12,7 @@ use metal_csr_approver_rules::{
         lookup::{Lookup, LookupResult},
         name::Name,
     },
-    policy::Policy,
+    policy::{Policy, value::Domain},
     store::Store,
 };
 use proptest::{
@@ -55,6 +55,7 @@ const MINUTES: &[i64] = &[-30, 11, 12, 20, 40, 300, 900];
 const POLICIES: &[&str] = &[
     "{}",
     "domains: [dhcp.example]",
+    "domains: [dhcp.example, d1, d2, d3, d4, d5, d6, d7, d8]",
     "recoverUntil: 2026-06-02T20:00:00Z",
     "{recoverUntil: 2026-06-01T20:00:00Z, dnsServers: [192.0.2.1]}",
     "hosts: [{name: c}]",
@@ -242,6 +243,14 @@ proptest! {
         (fixture, objects) in generate_fixture().prop_flat_map(|fixture| (Just(fixture.clone()), Just(fixture.objects).prop_shuffle()))
     ) {
         prop_assert_eq!(collect_summaries(&fixture.build_store()), collect_summaries(&DecisionFixture { objects, ..fixture }.build_store()));
+    }
+
+    /// With many domains a decision visits only the names in use.
+    #[test]
+    fn unused_domains_change_no_outcome(fixture in generate_fixture()) {
+        let unused = (0..9).map(|index| format!("unused-{index}.example").parse::<Domain>().unwrap());
+        let widened = fixture.with_settings(|settings| settings.policy.domains.extend(unused));
+        prop_assert_eq!(fixture.decide_all(), widened.decide_all());
     }
 
     #[test]

@@ -37,7 +37,7 @@ fn authorization_can_be_narrowed_to_hosts_or_csrs() {
 }
 
 #[test]
-fn standing_authorization_covers_csrs_up_to_its_deadline() {
+fn permanent_authorization_covers_csrs_up_to_its_deadline() {
     for (until, expected) in
         [(after_minutes(50_000), "approve"), (after_minutes(49_999), "NodeSilent,JoinWindowClosed")]
     {

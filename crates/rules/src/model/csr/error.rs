@@ -1,4 +1,4 @@
-//! The ways in which a CSR can differ from a kubelet's. Values that the requester chose are truncated.
+//! The ways in which a CSR can differ from a kubelet's. Values that the requestor chose are truncated.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ShapeError<'a> {
