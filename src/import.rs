@@ -55,7 +55,7 @@ impl Import {
         let lists: Vec<&HostList> = std::iter::once(&editor.base).chain(&self.lists).collect();
         let domains = list_unique(lists.iter().flat_map(|list| list.domains.clone()).chain(domains));
         // The base policy's hosts come first, in their order.
-        let hosts = merge::merge_hosts(&lists, &domains)?;
+        let hosts = merge::merge_hosts(&lists, &domains.iter().cloned().collect())?;
         let imported_hosts = hosts.iter().filter(|host| host.is_imported);
         let filter = selection.build_filter(imported_hosts.flat_map(|host| &host.names), &domains)?;
         let vips = reserved::list_vips(&self.lists, &editor.base, &hosts, &filter);

@@ -1,6 +1,6 @@
 //! Merges the entries that describe one host, by name or by MAC address.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use rules::model::{address::Mac, name::Name};
 
@@ -15,13 +15,13 @@ enum Identifier<'a> {
     Mac(Mac),
 }
 
-fn list_identifiers<'a>(host: &'a ListedHost, domains: &'a [Name]) -> impl Iterator<Item = Identifier<'a>> {
+fn list_identifiers<'a>(host: &'a ListedHost, domains: &'a BTreeSet<Name>) -> impl Iterator<Item = Identifier<'a>> {
     let names = host.names.iter().map(|name| Identifier::Name(normalize_name(name, domains)));
     names.chain(host.macs.iter().copied().map(Identifier::Mac))
 }
 
 /// Returns one host for each connected component of entries, in order of first appearance.
-pub(super) fn merge_hosts(lists: &[&HostList], domains: &[Name]) -> Result<Vec<ListedHost>, ImportError> {
+pub(super) fn merge_hosts(lists: &[&HostList], domains: &BTreeSet<Name>) -> Result<Vec<ListedHost>, ImportError> {
     let entries: Vec<(usize, &ListedHost)> = (lists.iter().enumerate())
         .flat_map(|(list_index, list)| list.hosts.iter().map(move |host| (list_index, host)))
         .collect();
@@ -55,7 +55,7 @@ pub(super) fn merge_hosts(lists: &[&HostList], domains: &[Name]) -> Result<Vec<L
 fn check_component(
     component: &[(usize, &ListedHost)],
     lists: &[&HostList],
-    domains: &[Name],
+    domains: &BTreeSet<Name>,
 ) -> Result<(), ImportError> {
     let named: Vec<_> =
         component.iter().filter_map(|(index, host)| Some((*index, host.names.first()?, host.is_imported))).collect();

@@ -6,7 +6,7 @@ use crate::remedy;
 use jiff::Timestamp;
 use rules::model::address::Family;
 use rules::{
-    decision::{ClaimSource, Claimant, Decision, Reason, Unhashed},
+    decision::{ClaimSource, Claimant, Decision, NodeLink, Reason, Unhashed},
     inventory::{Host, NAMES_ANNOTATION, Origin, dedup_evidence},
     model::{
         admission_record::RECORD_NAMESPACE,
@@ -208,10 +208,11 @@ fn format_raw_message<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Strin
                 revocation.time
             )
         }
-        Reason::UnknownNode { host, node, address } => {
-            let link = match address {
-                Some(address) => format!("reports the host's address {address}"),
-                None => "is its Machine's status.nodeRef".into(),
+        Reason::UnknownNode { host, node, link } => {
+            let link = match link {
+                NodeLink::Address(address) => format!("reports the host's address {address}"),
+                NodeLink::NodeRef => "is its Machine's status.nodeRef".into(),
+                NodeLink::FirstLabel => "has its hostname under an untrusted domain".into(),
             };
             format!(
                 "{requested} matches host {host}, which may have joined as Node {node}. That Node matches no host, and {link}."

@@ -35,7 +35,7 @@ pub use self::{
     check::{Check, EvidenceSource, IgnoreReason, PassedCheck},
     code::Code,
     host_nodes::find_host_nodes,
-    reason::{ClaimSource, Claimant, PtrMatch, Reason, Unhashed},
+    reason::{ClaimSource, Claimant, NodeLink, PtrMatch, Reason, Unhashed},
     record_update::{Attempt, RecordUpdate},
     recovered_node::{find_own_host as find_host_of_unmatched_node, is_recoverable as is_recoverable_node},
     registered_node::is_covered as is_trusted_registered_node,

@@ -324,6 +324,8 @@ impl Store {
             != record.as_ref().map(|record| (&record.claim, &record.revocation))
         {
             self.changes.insert(IndexKey::AdmissionRecord(record_name).to_hash());
+            let revocations = previous.iter().chain(&record).filter_map(AdmissionRecord::get_revocation);
+            self.changes.extend(revocations.map(|revocation| IndexKey::Revocations(&revocation.requestor).to_hash()));
             for claim in previous.iter().chain(&record).filter_map(AdmissionRecord::get_claim) {
                 self.mark_sibling_csrs_changed(Some(&claim.node));
             }

@@ -38,6 +38,9 @@ pub(super) fn find_authorization(
     csr: &Csr,
     node_count: usize,
 ) -> Option<RecoveryAuthorization> {
+    if reader.get_recovery().is_some_and(|recovery| is_excluded(reader, recovery, host)) {
+        return None;
+    }
     let mut authorizations = Vec::new();
     if let Some(deadline) = &reader.get_policy().recover_until {
         authorizations.push(RecoveryAuthorization::new(deadline.0, "policy recoverUntil"));
@@ -47,7 +50,7 @@ pub(super) fn find_authorization(
     }
     if let Some(recovery) = reader.get_recovery()
         && recovery.covers_csr(&csr.name)
-        && covers_host(reader, recovery, host)
+        && is_included(reader, recovery, host)
     {
         let names_csr = !recovery.csr_names.is_empty();
         authorizations.push(RecoveryAuthorization { deadline: Timestamp::MAX, source: RECOVER_FLAG, names_csr });
@@ -59,14 +62,13 @@ pub(super) fn find_authorization(
     authorizations.into_iter().max_by_key(|authorization| (authorization.deadline, authorization.names_csr))
 }
 
-/// A `--host` must select `host` alone, but an `--except` need only be able to mean it.
-fn covers_host(reader: &TrackingReader, recovery: &Recovery, host: &Host) -> bool {
+/// A `--host` must select `host` alone.
+fn is_included(reader: &TrackingReader, recovery: &Recovery, host: &Host) -> bool {
     let selects_only_host = |selector| matches!(reader.list_selected_hosts(selector)[..], [only] if only.is_same(host));
-    let is_included =
-        recovery.hosts.is_empty() || list_possible_selectors(&recovery.hosts, host).any(selects_only_host);
-    is_included && !is_excluded(reader, recovery, host)
+    recovery.hosts.is_empty() || list_possible_selectors(&recovery.hosts, host).any(selects_only_host)
 }
 
+/// An `--except` need only be able to mean `host`. It withholds every authorization.
 pub(super) fn is_excluded(reader: &TrackingReader, recovery: &Recovery, host: &Host) -> bool {
     list_possible_selectors(&recovery.excluded_hosts, host).any(|selector| reader.may_select_host(selector, host))
 }

@@ -1,8 +1,8 @@
 //! Finds the Nodes that are, or may be, one host's.
 
-use std::{collections::BTreeSet, net::IpAddr};
+use std::collections::BTreeSet;
 
-use super::{Reason, lookup_evidence};
+use super::{NodeLink, Reason, lookup_evidence};
 use crate::{
     inventory::Host,
     model::{name::Name, node::Node},
@@ -39,25 +39,31 @@ impl<'a> HostNodes<'a> {
         self.is_unmatched(reader, node) && !is_provisioned_after(reader, host, node)
     }
 
-    /// The Node of the host's `nodeRef`, if it may be the host under an unknown name.
-    pub(super) fn find_unknown_node_by_reference(
+    /// The first unmatched Node that passes `filter` and may be `host`: its `nodeRef`, one that reports
+    /// its address, or one that has its bare hostname under an untrusted domain.
+    pub(super) fn find_unknown_node(
         &self,
         reader: &TrackingReader<'a>,
         host: &'a Host,
-    ) -> Option<&'a Node> {
-        reader.get_node(host.get_node_ref()?).filter(|node| self.may_be_host(reader, host, node))
-    }
-
-    /// A Node that reports one of the host's addresses, if it may be the host under an unknown name.
-    pub(super) fn find_unknown_node_by_address(
-        &self,
-        reader: &TrackingReader<'a>,
-        host: &'a Host,
-    ) -> Option<(&'a Node, IpAddr)> {
-        reader.list_host_addresses(host).into_iter().find_map(|address| {
+        filter: impl Fn(&Node) -> bool,
+    ) -> Option<(&'a Node, NodeLink)> {
+        let is_candidate = |node: &&Node| filter(node) && self.may_be_host(reader, host, node);
+        let referenced = host.get_node_ref().and_then(|name| reader.get_node(name));
+        if let Some(node) = referenced.filter(is_candidate) {
+            return Some((node, NodeLink::NodeRef));
+        }
+        for address in reader.list_host_addresses(host) {
             let mut nodes = reader.list_nodes_by_address(address).filter_map(|name| reader.get_node(name.as_str()));
-            Some((nodes.find(|node| self.may_be_host(reader, host, node))?, address))
-        })
+            if let Some(node) = nodes.find(is_candidate) {
+                return Some((node, NodeLink::Address(address)));
+            }
+        }
+        if !self.nodes.is_empty() {
+            return None;
+        }
+        let bare_names = host.list_names().map(|name| name.value).filter(|name| name.get_domain().is_none());
+        let node = bare_names.flat_map(|name| reader.list_nodes_by_label(name.as_str())).find(is_candidate)?;
+        Some((node, NodeLink::FirstLabel))
     }
 }
 

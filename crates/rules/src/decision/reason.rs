@@ -86,11 +86,11 @@ pub enum Reason<'a> {
         node: &'a Name,
         is_node_ref: bool,
     },
-    /// `node` matches no host, and reports `address` of `host` or, with none, is its `nodeRef`.
+    /// `node` matches no host, and may be `host`.
     UnknownNode {
         host: &'a Host,
         node: &'a Name,
-        address: Option<IpAddr>,
+        link: NodeLink,
     },
     /// `status.nodeRef` names a Node that is gone or is another host's.
     DanglingNodeRef {
@@ -205,6 +205,14 @@ pub enum Reason<'a> {
         seconds: i64,
         max_seconds: i64,
     },
+}
+
+/// What ties a Node that matches no host to a host. Its kubelet can influence each of these.
+#[derive(Clone, Copy, Hash)]
+pub enum NodeLink {
+    NodeRef,
+    Address(IpAddr),
+    FirstLabel,
 }
 
 /// The forward-confirmed PTR name of one of a host's addresses.

@@ -15,6 +15,9 @@ use crate::{
     store::TrackingReader,
 };
 
+/// A first label that more hosts share identifies none of them.
+const MAX_RELATED_HOSTS: usize = 8;
+
 /// Whether this run's `--recover` covers `csr`, which requests `name`.
 pub(super) fn is_authorized(reader: &TrackingReader, csr: &Csr, name: &Name) -> bool {
     let Some(recovery) = reader.get_recovery() else { return false };
@@ -40,6 +43,9 @@ pub(super) fn find_record_host<'a>(reader: &TrackingReader<'a>, name: &Name) -> 
 /// live host that has it as `nodeRef` or by first label, and that has no other Node.
 pub fn find_own_host<'a>(reader: &TrackingReader<'a>, name: &Name) -> Option<&'a Host> {
     let node = reader.get_node(name.as_str())?;
+    if reader.list_related_hosts(name).nth(MAX_RELATED_HOSTS).is_some() {
+        return None;
+    }
     let mut hosts =
         reader.list_related_hosts(name).filter(|host| host.is_live() && !has_other_node(reader, host, name));
     let host = hosts.next()?;

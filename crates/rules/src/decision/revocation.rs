@@ -1,21 +1,25 @@
 //! Holds every CSR of a host whose credential was revoked. The API server accepts a deleted token
 //! until its cache expires, and a stolen machine also has the node's client certificate.
 
+use jiff::Timestamp;
+
 use super::{DecisionBuilder, Reason, RuleResult};
-use crate::{inventory::Host, model::admission_record::Revocation, store::TrackingReader};
+use crate::{inventory::{Host, Requestor}, model::admission_record::{AdmissionRecord, Revocation}, store::TrackingReader};
 
 pub(super) struct NotRevoked(());
 
-/// The revocation of a requestor that `host` still declares.
-pub fn find_revocation<'a>(reader: &TrackingReader<'a>, host: &Host) -> Option<&'a Revocation> {
-    if !host.has_declared_requestor() {
-        return None;
+/// The longest-lasting revocation of a requestor that `host` still declares. It may be in another
+/// record: two hosts can declare one account, and a host's ID changes with its primary object.
+pub fn find_revocation<'a>(reader: &TrackingReader<'a>, host: &'a Host) -> Option<&'a Revocation> {
+    let mut revocations = Vec::new();
+    for requestor in host.list_requestors().filter(Requestor::is_declared) {
+        match requestor.username {
+            Ok(username) => revocations.extend(reader.find_revocations(username)),
+            // An invalid declaration may still mean the revoked account.
+            Err(_) => revocations.extend(reader.get_admission_record(host).and_then(AdmissionRecord::get_revocation)),
+        }
     }
-    let revocation = reader.get_admission_record(host)?.revocation.as_ref().ok()?.as_deref()?;
-    // An invalid declaration may still mean the revoked account.
-    let is_declared =
-        host.list_requestors().any(|own| own.username.ok().is_none_or(|name| name == revocation.requestor));
-    is_declared.then_some(revocation)
+    revocations.into_iter().max_by_key(|revocation| revocation.until.unwrap_or(Timestamp::MAX))
 }
 
 /// Without a `host` there is no credential to check.

@@ -131,13 +131,14 @@ fn check_only_identity<'a>(
     let own_created_at = reader.get_node(node.as_str()).and_then(|own| own.created_at);
     let compare_age = |other: &Node| Some(own_created_at?.cmp(&other.created_at?));
     let host_nodes = HostNodes::find(reader, host, node);
-    // Any node can steer a `nodeRef`, so a tie does not cause a hold there.
-    let unknown_node = host_nodes
-        .find_unknown_node_by_reference(reader, host)
-        .filter(|other| !compare_age(other).is_some_and(Ordering::is_le));
-    let other_nodes = host_nodes.nodes.into_iter().filter(|other| other.name != *node);
-    let others = other_nodes.filter(|other| !compare_age(other).is_some_and(Ordering::is_lt));
-    let reasons = others.chain(unknown_node).map(|other| Reason::SecondIdentity { host, node: &other.name });
+    // Any node can steer a `nodeRef` or report an address, so a tie causes no hold there.
+    let unknown_node = host_nodes.find_unknown_node(reader, host, |other| !compare_age(other).is_some_and(Ordering::is_le));
+    // A Node whose name is ambiguous may be the other host's.
+    let is_other_identity = |other: &&Node| other.name != *node && reader.find_hosts_by_name(&other.name).len() <= 1;
+    let other_nodes = host_nodes.nodes.into_iter().filter(is_other_identity);
+    let mut others: Vec<_> = other_nodes.filter(|other| !compare_age(other).is_some_and(Ordering::is_lt)).collect();
+    others.extend(unknown_node.map(|(other, _)| other));
+    let reasons = others.into_iter().map(|other| Reason::SecondIdentity { host, node: &other.name });
     builder.hold_if_any(reasons.chain(host_nodes.lookup_reason))?;
     Ok(OnlyIdentity)
 }

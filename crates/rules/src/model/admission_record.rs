@@ -42,6 +42,10 @@ impl AdmissionRecord {
     pub fn get_claim(&self) -> Option<&Claim> {
         self.claim.as_ref().ok()?.as_ref()
     }
+
+    pub fn get_revocation(&self) -> Option<&Revocation> {
+        self.revocation.as_ref().ok()?.as_deref()
+    }
 }
 
 /// The value of `data.revocation`.

@@ -27,6 +27,8 @@ pub enum IndexKey<'a> {
     RenderedData(&'a str),
     TinkerbellMachine(&'a str),
     Node(&'a str),
+    /// The revocations of one username, in any admission record.
+    Revocations(&'a str),
     /// An admission record, by ConfigMap name.
     AdmissionRecord(&'a str),
     /// The Nodes, and with many trusted domains all names in use, that have this first label.

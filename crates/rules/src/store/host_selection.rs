@@ -34,6 +34,6 @@ impl<'a> TrackingReader<'a> {
 /// Those of `selectors` that have the first label of one of the host's names or objects.
 pub(crate) fn list_possible_selectors<'a>(selectors: &'a HostSelectors, host: &Host) -> impl Iterator<Item = &'a str> {
     let object_names = host.list_records().map(|record| &*record.key.name);
-    let names = object_names.chain(host.list_names().map(|name| name.value.as_str()));
+    let names = object_names.chain(host.list_all_names().map(|name| name.value.as_str()));
     names.flat_map(|name| selectors.list_similar(name))
 }

@@ -8,7 +8,7 @@ use super::{CsrCategory, OPENSHIFT_CONFIG_KINDS, Store};
 use crate::{
     inventory::{Host, HostStatus, JoinWindow, Link},
     model::{
-        admission_record::{AdmissionRecord, Claim, format_record_name},
+        admission_record::{AdmissionRecord, Claim, Revocation, format_record_name},
         csr::Csr,
         index::{IndexKey, IndexKeyHash},
         lookup::{Lookup, LookupResult},
@@ -163,6 +163,12 @@ impl<'a> TrackingReader<'a> {
         let record_name = format_record_name(&host.format_id());
         self.record_dependency(IndexKey::AdmissionRecord(&record_name));
         self.store.admission_records.get(&record_name)
+    }
+
+    /// The revocations of `username` in any host's admission record.
+    pub fn find_revocations(&self, username: &'a str) -> impl Iterator<Item = &'a Revocation> + use<'a> {
+        self.record_dependency(IndexKey::Revocations(username));
+        self.store.admission_records.find_revocations(username)
     }
 
     /// The claims for the Node name `node` in any host's admission record.

@@ -26,9 +26,10 @@ fn an_unknown_node_holds_the_host_whose_node_ref_or_address_it_has() {
         referenced.with_objects([build_unknown_node(-1000, &[])]),
         fixture.with_objects([build_unknown_node(-1000, &["192.0.2.20"])]),
         fixture.with_objects([build_unknown_node(-1000, &["2001:db8:1::5054:ff:fe00:0"])]),
+        fixture.with_objects([build_node("worker-0.other.example", after_minutes(-1000), &[])]),
     ] {
         assert_eq!(held.decide_csr(csr.clone()), HELD);
-        assert!(held.inspect_decision(csr.clone(), analysis::decision_text::format_summary).contains("master.other"));
+        assert!(held.inspect_decision(csr.clone(), analysis::decision_text::format_summary).contains(".other.example"));
         assert_eq!(held.with_recovery(&[], &[]).decide_csr(csr.clone()), HELD);
         let named = held.with_recovery(&[], &[&csr]);
         assert_eq!(named.decide_csr(csr.clone()), "approve");
@@ -62,6 +63,21 @@ fn only_the_oldest_node_of_a_host_gets_serving_certificates() {
         fixture.decide_csr(build_serving_csr("worker-0", &["192.0.2.20"]))
     };
     assert_eq!([Some(11), Some(12), Some(13), None].map(decide), ["approve", HELD, HELD, HELD]);
+}
+
+#[test]
+fn a_node_with_an_ambiguous_name_holds_no_serving_csr() {
+    let namesake = HostFixture::new(2).with_hostname("worker-0").build_host();
+    let fixture = DecisionFixture::new_with_two_hosts().with_objects([namesake, build_node("worker-0", START, &[])]);
+    assert_eq!(fixture.decide_csr(build_serving_csr("metal-0", &["192.0.2.20"])), "approve");
+}
+
+#[test]
+fn the_old_identity_of_a_renamed_host_does_not_get_its_address() {
+    let fixture = DecisionFixture::new_with_two_hosts().with_objects([build_unknown_node(12, &["192.0.2.20"])]);
+    let csr = build_serving_csr("worker-0", &["192.0.2.20"]);
+    assert_eq!(fixture.decide_csr(csr.clone()), HELD);
+    assert_eq!(fixture.with_objects([build_node("worker-0", after_minutes(11), &[])]).decide_csr(csr), "approve");
 }
 
 #[test]
@@ -150,7 +166,10 @@ fn a_reprovisioned_or_contested_host_is_no_recovered_nodes_own() {
 
 #[test]
 fn except_withholds_the_flag_from_a_host_and_from_its_unmatched_node() {
-    let late = DecisionFixture::new_with_two_hosts();
+    let late = DecisionFixture::new_with_two_hosts().with_policy("recoverUntil: 2099-01-01T00:00:00Z");
+    let machine = HostFixture::new(5).build_provider_machine("v1beta2", "ProxmoxMachine");
+    let by_infrastructure_name = DecisionFixture::default().with_objects([machine]).with_recovery_except("infra-metal-5");
+    assert_eq!(by_infrastructure_name.decide_csr(build_client_csr_at("infra-metal-5", 2000)), "JoinWindowClosed");
     for selector in ["metal-0", "openshift-machine-api/metal-0", "ocp-metal-0", "Worker-0.ocp.lab.example."] {
         let fixture = late.with_recovery_except(selector);
         assert_eq!(fixture.decide_csr(build_client_csr_at("worker-0", 2000)), "JoinWindowClosed", "{selector}");

@@ -1,11 +1,11 @@
 //! The inputs that rules 2 to 5 share.
 
-use std::{net::IpAddr, ops::RangeInclusive};
+use std::ops::RangeInclusive;
 
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    decision::{DecisionBuilder, RecoveryAuthorization, authorization, host_nodes::HostNodes},
+    decision::{DecisionBuilder, NodeLink, RecoveryAuthorization, authorization, host_nodes::HostNodes},
     inventory::{Host, JoinWindow, Requestor},
     model::{name::Name, node::Node},
     store::TrackingReader,
@@ -17,7 +17,8 @@ pub(super) struct ClientContext<'a> {
     pub requestor: Option<Requestor<'a>>,
     pub host_nodes: HostNodes<'a>,
     pub node_ref: Option<NodeRef<'a>>,
-    pub unknown_node: Option<UnknownNode<'a>>,
+    /// A Node that matches no host, and may be this one under a name that inventory lacks.
+    pub unknown_node: Option<(&'a Node, NodeLink)>,
     pub authorization: Option<RecoveryAuthorization>,
 }
 
@@ -30,14 +31,6 @@ pub(super) enum NodeRef<'a> {
     Deleted(&'a str),
 }
 
-/// A Node that matches no host, and may be this one under a name that inventory lacks.
-#[derive(Clone, Copy)]
-pub(super) struct UnknownNode<'a> {
-    pub name: &'a Name,
-    /// The host's address that it reports. `None` if it is the host's `nodeRef`.
-    pub address: Option<IpAddr>,
-}
-
 impl<'a> ClientContext<'a> {
     pub(super) fn new(builder: &DecisionBuilder<'a>, host: &'a Host, name: &Name) -> Self {
         let reader = &builder.reader;
@@ -48,7 +41,7 @@ impl<'a> ClientContext<'a> {
             window,
             requestor: host.get_requestor(),
             node_ref: find_node_ref(reader, host, &host_nodes, window),
-            unknown_node: find_unknown_node(reader, host, &host_nodes),
+            unknown_node: host_nodes.find_unknown_node(reader, host, |_| true),
             authorization: authorization::find_authorization(reader, host, builder.csr, host_nodes.nodes.len()),
             host_nodes,
         }
@@ -119,16 +112,4 @@ fn find_node_ref<'a>(
         Some(owner) if !owner.is_same(host) => NodeRef::OfAnotherHost(node_name),
         _ => NodeRef::Own(node),
     })
-}
-
-fn find_unknown_node<'a>(
-    reader: &TrackingReader<'a>,
-    host: &'a Host,
-    host_nodes: &HostNodes<'a>,
-) -> Option<UnknownNode<'a>> {
-    if let Some(node) = host_nodes.find_unknown_node_by_reference(reader, host) {
-        return Some(UnknownNode { name: &node.name, address: None });
-    }
-    let (node, address) = host_nodes.find_unknown_node_by_address(reader, host)?;
-    Some(UnknownNode { name: &node.name, address: Some(address) })
 }

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::context::{ClientContext, NodeRef, UnknownNode};
+use super::context::{ClientContext, NodeRef};
 use crate::{
     decision::{DecisionBuilder, PassedCheck, Reason, RuleResult, Unhashed},
     model::{name::Name, node::Node},
@@ -39,8 +39,8 @@ pub(super) fn check_not_joined<'a>(
             NodeRef::OfAnotherHost(node) | NodeRef::Deleted(node) => Reason::DanglingNodeRef { host, node },
         }));
     }
-    if let Some(UnknownNode { name: node, address }) = context.unknown_node {
-        reasons.push(Reason::UnknownNode { host, node, address });
+    if let Some((node, link)) = context.unknown_node {
+        reasons.push(Reason::UnknownNode { host, node: &node.name, link });
     }
     builder.hold_for_all(reasons)
 }
