@@ -4,7 +4,11 @@
 use jiff::Timestamp;
 
 use super::{DecisionBuilder, Reason, RuleResult};
-use crate::{inventory::{Host, Requestor}, model::admission_record::{AdmissionRecord, Revocation}, store::TrackingReader};
+use crate::{
+    inventory::{Host, Requestor},
+    model::admission_record::{AdmissionRecord, Revocation},
+    store::TrackingReader,
+};
 
 pub(super) struct NotRevoked(());
 

@@ -132,7 +132,8 @@ fn check_only_identity<'a>(
     let compare_age = |other: &Node| Some(own_created_at?.cmp(&other.created_at?));
     let host_nodes = HostNodes::find(reader, host, node);
     // Any node can steer a `nodeRef` or report an address, so a tie causes no hold there.
-    let unknown_node = host_nodes.find_unknown_node(reader, host, |other| !compare_age(other).is_some_and(Ordering::is_le));
+    let unknown_node =
+        host_nodes.find_unknown_node(reader, host, |other| !compare_age(other).is_some_and(Ordering::is_le));
     // A Node whose name is ambiguous may be the other host's.
     let is_other_identity = |other: &&Node| other.name != *node && reader.find_hosts_by_name(&other.name).len() <= 1;
     let other_nodes = host_nodes.nodes.into_iter().filter(is_other_identity);

@@ -59,9 +59,9 @@ impl Node {
     /// When the Node was created or last became Ready. A client CSR from before then is a leftover.
     pub fn get_join_time(&self) -> Option<Timestamp> {
         match self.readiness {
-Readiness::Ready => self.created_at.max(self.transitioned_at),
-Readiness::NotReady | Readiness::Unreachable => self.created_at,
-}
+            Readiness::Ready => self.created_at.max(self.transitioned_at),
+            Readiness::NotReady | Readiness::Unreachable => self.created_at,
+        }
     }
 
     /// The later of the heartbeat and the Lease's `renewTime`, by the host's clock.
@@ -73,8 +73,8 @@ Readiness::NotReady | Readiness::Unreachable => self.created_at,
     /// plane's transition to `Ready=Unknown` is an upper bound.
     pub fn get_unreachable_since(&self) -> Option<Timestamp> {
         if self.readiness != Readiness::Unreachable {
-return None;
-}
+            return None;
+        }
         // With no heartbeat, only the upper bound is known.
         let reported_at = self.heartbeat_at.or(self.transitioned_at).max(self.lease_renewed_at);
         let bounded = reported_at.map(|time| self.transitioned_at.map_or(time, |bound| time.min(bound)));

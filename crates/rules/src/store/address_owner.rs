@@ -64,12 +64,7 @@ impl<'a> TrackingReader<'a> {
 
     /// The hosts that have `address` and pass `filter`. Unless `query` is for all of them, a
     /// declaration outranks inspection.
-    fn search_owners(
-        &self,
-        address: IpAddr,
-        query: HostQuery,
-        filter: fn(&Self, &'a Host) -> bool,
-    ) -> HostSet<'a> {
+    fn search_owners(&self, address: IpAddr, query: HostQuery, filter: fn(&Self, &'a Host) -> bool) -> HostSet<'a> {
         let prefer_declared = !matches!(query, HostQuery::AllByAddress(_));
         let list_keys =
             || [IndexKey::HostAddress(address)].into_iter().chain(Mac::from_eui64(address).map(IndexKey::HostMac));
@@ -107,9 +102,9 @@ impl<'a> TrackingReader<'a> {
     /// The one active host that `address` belongs to, unless it is reserved.
     pub fn find_sole_owner(&self, address: IpAddr) -> Option<&'a Host> {
         if self.get_address_reservation(address).is_some() {
-return None;
-}
-self.find_address_owners(address).get_only_host()
+            return None;
+        }
+        self.find_address_owners(address).get_only_host()
     }
 }
 

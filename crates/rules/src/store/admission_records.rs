@@ -4,7 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use compact_str::CompactString;
 
-use crate::model::{admission_record::{AdmissionRecord, Revocation}, name::Name};
+use crate::model::{
+    admission_record::{AdmissionRecord, Revocation},
+    name::Name,
+};
 
 #[derive(Clone, Default)]
 pub(super) struct AdmissionRecords {

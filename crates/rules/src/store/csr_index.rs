@@ -64,9 +64,9 @@ fn list_index_entries(csr: &Csr) -> Vec<Entry> {
 
 fn get_requestor_entry(csr: &Csr) -> Option<RequestorEntry> {
     if !csr.is_valid_for_requestor() {
-return None;
-}
- let created_at = csr.spec.created_at?;
+        return None;
+    }
+    let created_at = csr.spec.created_at?;
     Some((csr.node.clone()?, csr.csr_type == CsrType::Client, csr.spec.username.clone(), created_at, csr.name.clone()))
 }
 

@@ -30,9 +30,9 @@ impl<'a> HostSet<'a> {
     /// The host, if there is exactly one.
     pub fn get_only_host(&self) -> Option<&'a Host> {
         match *self.slots {
-[slot] => Some(self.inventory.get_host(slot)),
-_ => None,
-}
+            [slot] => Some(self.inventory.get_host(slot)),
+            _ => None,
+        }
     }
 
     pub fn contains(&self, host: &Host) -> bool {

@@ -92,7 +92,7 @@ impl<'a> TrackingReader<'a> {
             Some(Reservation::Policy)
         } else {
             let endpoint = self.find_endpoint(|cluster| cluster.endpoint_address == Some(address))?;
-if is_declared() { None } else { Some(endpoint) }
+            if is_declared() { None } else { Some(endpoint) }
         }
     }
 

@@ -36,7 +36,8 @@ fn a_revocation_holds_every_csr_of_its_host_only() {
 #[test]
 fn it_holds_another_host_that_declares_the_account_too() {
     let other = HostFixture::new(2).build_host().with_annotation("requestor", ACCOUNT);
-    let fixture = build_fixture(ACCOUNT, &json!({"requestor": ACCOUNT, "time": after_minutes(20)})).with_objects([other]);
+    let fixture =
+        build_fixture(ACCOUNT, &json!({"requestor": ACCOUNT, "time": after_minutes(20)})).with_objects([other]);
     let csr = with_requestor(build_client_csr("worker-2"), ACCOUNT);
     assert_eq!(fixture.decide_csr(csr.clone()), "CredentialRevoked");
     assert_eq!(fixture.decide_after_deleting("ConfigMap", &csr), "approve");

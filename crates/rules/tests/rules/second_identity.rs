@@ -168,7 +168,8 @@ fn a_reprovisioned_or_contested_host_is_no_recovered_nodes_own() {
 fn except_withholds_the_flag_from_a_host_and_from_its_unmatched_node() {
     let late = DecisionFixture::new_with_two_hosts().with_policy("recoverUntil: 2099-01-01T00:00:00Z");
     let machine = HostFixture::new(5).build_provider_machine("v1beta2", "ProxmoxMachine");
-    let by_infrastructure_name = DecisionFixture::default().with_objects([machine]).with_recovery_except("infra-metal-5");
+    let by_infrastructure_name =
+        DecisionFixture::default().with_objects([machine]).with_recovery_except("infra-metal-5");
     assert_eq!(by_infrastructure_name.decide_csr(build_client_csr_at("infra-metal-5", 2000)), "JoinWindowClosed");
     for selector in ["metal-0", "openshift-machine-api/metal-0", "ocp-metal-0", "Worker-0.ocp.lab.example."] {
         let fixture = late.with_recovery_except(selector);
