@@ -55,9 +55,10 @@ impl Import {
         let lists: Vec<&HostList> = std::iter::once(&editor.base).chain(&self.lists).collect();
         let domains = list_unique(lists.iter().flat_map(|list| list.domains.clone()).chain(domains));
         // The base policy's hosts come first, in their order.
-        let hosts = merge::merge_hosts(&lists, &domains.iter().cloned().collect())?;
+        let trusted_domains = domains.iter().cloned().collect();
+        let hosts = merge::merge_hosts(&lists, &trusted_domains)?;
         let imported_hosts = hosts.iter().filter(|host| host.is_imported);
-        let filter = selection.build_filter(imported_hosts.flat_map(|host| &host.names), &domains)?;
+        let filter = selection.build_filter(imported_hosts.flat_map(|host| &host.names), &trusted_domains)?;
         let vips = reserved::list_vips(&self.lists, &editor.base, &hosts, &filter);
         if hosts.iter().all(|host| host.names.is_empty()) && domains.is_empty() && vips.is_empty() {
             return Err(ImportError::NothingToImport);

@@ -5,6 +5,9 @@ mod approver;
 mod archive;
 mod backlog;
 mod credentials;
+#[path = "../../tests/suite/fixtures.rs"]
+#[expect(dead_code, reason = "shared with the tests")]
+mod fixtures;
 mod fleet;
 mod floor;
 #[path = "../../tests/suite/harness.rs"]
@@ -19,8 +22,6 @@ mod setup;
 mod timing;
 
 use clap::{Parser, ValueEnum};
-#[expect(clippy::single_component_path_imports, reason = "for crate::fixtures")]
-use fixtures;
 
 use self::harness::Flood;
 

@@ -1,6 +1,10 @@
 //! What one file says about a cluster's hosts.
 
-use std::{collections::HashSet, hash::Hash, net::IpAddr};
+use std::{
+    collections::{BTreeSet, HashSet},
+    hash::Hash,
+    net::IpAddr,
+};
 
 use rules::{
     model::{address::Mac, name::Name},
@@ -71,7 +75,7 @@ impl ListedHost {
 }
 
 /// `worker-0` and `worker-0.DOMAIN` are one name.
-pub(super) fn normalize_name<'a>(name: &'a Name, domains: &[Name]) -> &'a str {
+pub(super) fn normalize_name<'a>(name: &'a Name, domains: &BTreeSet<Name>) -> &'a str {
     name.get_trusted_label(domains).unwrap_or(name.as_str())
 }
 

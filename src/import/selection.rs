@@ -1,6 +1,6 @@
 //! The hosts that the command line names.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use jiff::Timestamp;
 use rules::model::name::Name;
@@ -20,7 +20,7 @@ pub struct HostSelection {
 
 pub(super) struct HostFilter<'a> {
     normalized_names: HashSet<&'a str>,
-    domains: &'a [Name],
+    domains: &'a BTreeSet<Name>,
 }
 
 impl HostSelection {
@@ -28,7 +28,7 @@ impl HostSelection {
     pub(super) fn build_filter<'a>(
         &self,
         available_names: impl Iterator<Item = &'a Name> + Clone,
-        domains: &'a [Name],
+        domains: &'a BTreeSet<Name>,
     ) -> Result<HostFilter<'a>, ImportError> {
         let available: HashSet<&str> = available_names.clone().map(|name| normalize_name(name, domains)).collect();
         let find_name = |selector: &String| {

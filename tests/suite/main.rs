@@ -3,10 +3,8 @@
 mod cli;
 mod decision;
 mod e2e;
+mod fixtures;
 mod harness;
 mod integration;
 mod simulation;
 mod upgrade;
-
-#[expect(clippy::single_component_path_imports, reason = "for crate::fixtures")]
-use fixtures;

@@ -1,7 +1,7 @@
 //! A JSON or YAML document pruned, while it is parsed, to the keys that we read anywhere. One pass serves any kind,
 //! in any key order, and what we do not read (CPU flags, images, Secret data, an Agent's URLs) is never kept.
 //!
-//! Typed structs would reject a whole object for one field of the wrong type; it must still be able to cause a hold.
+//! Typed structs would reject a whole object for one field of the wrong type; it must still count against a CSR.
 
 use std::fmt;
 
