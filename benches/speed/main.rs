@@ -18,6 +18,7 @@ mod long_running;
 mod offline;
 mod oversized;
 mod read;
+mod retries;
 mod setup;
 mod timing;
 
@@ -29,6 +30,8 @@ use self::harness::Flood;
 enum Scenario {
     /// One pending CSR per host, from process start; then single CSRs
     Backlog,
+    /// Kubelets that have retried for a day, until the real signer has served each one's newest CSR
+    Retries,
     /// A serving and a client CSR after an idle second
     Lone,
     /// Reads and a backlog of client CSRs over a link with a 100 ms round trip
@@ -67,6 +70,9 @@ struct Args {
     /// Rounds of the backlog
     #[arg(long, default_value = "3")]
     rounds: std::num::NonZeroUsize,
+    /// CSRs per host in the retries scenario
+    #[arg(long, default_value_t = 96, value_parser = clap::value_parser!(u16).range(1..))]
+    retries: u16,
     /// The size of each flood, in percent of the sizes above
     #[arg(long, value_name = "PERCENT", default_value_t = 100, value_parser = clap::value_parser!(u8).range(1..=100))]
     flood_size: u8,
@@ -92,6 +98,7 @@ fn run_scenario(scenario: Scenario, args: &Args) {
         Scenario::Backlog => {
             backlog::measure_backlog(&list_sizes(&[1000, 5000]), args.rounds.into(), args.peer.as_deref());
         }
+        Scenario::Retries => repeat(10, &|host_count| retries::measure_retries(host_count, args.retries)),
         Scenario::Lone => repeat(1000, &latency::measure_lone_csrs),
         Scenario::RoundTrips => repeat(400, &latency::measure_round_trips),
         Scenario::Flood => repeat(1000, &|host_count| long_running::measure_held_flood(host_count, 100 * flood_size)),

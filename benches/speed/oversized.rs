@@ -17,9 +17,9 @@ use crate::{
 const LOG_IDLE_TIME: Duration = Duration::from_secs(2);
 
 struct Measurement {
-    /// From process start to the approval of a rightful CSR that was already pending.
+    /// From process start to the approval of a legitimate CSR that was already pending.
     first_approval: Duration,
-    /// Of the rightful CSRs that follow. `None` for `approve`.
+    /// Of the legitimate CSRs that follow. `None` for `approve`.
     p50: Option<Duration>,
     peak_mib: f64,
     output: String,
@@ -35,12 +35,12 @@ fn wait_until_log_is_idle(process: &Process) {
 fn measure_approver(cluster: &TestCluster, fleet: &Fleet, approver: Approver, label: &str) -> Measurement {
     let label = format!("{label}-{}", approver.get_name());
     // Its name sorts after the flood's, so it is listed last.
-    let (rightful, kubeconfig) =
-        (fleet.build_renewal(0, &format!("rightful-{label}")), cluster.create_approver_kubeconfig());
-    cluster.api.create(&rightful);
+    let (legitimate, kubeconfig) =
+        (fleet.build_renewal(0, &format!("legitimate-{label}")), cluster.create_approver_kubeconfig());
+    cluster.api.create(&legitimate);
     let mut watch = ApprovalWatch::start(cluster);
     let (started_at, mut process) = (Instant::now(), approver.start(cluster, &kubeconfig));
-    watch.wait_for_approvals(&[rightful]);
+    watch.wait_for_approvals(&[legitimate]);
     let first_approval = started_at.elapsed();
     let p50 = (approver == Approver::Run).then(|| watch.measure_p50(fleet, &label));
     if approver == Approver::Run {

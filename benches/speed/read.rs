@@ -10,10 +10,10 @@ use crate::{
     timing::{format_with_ratio, measure_median},
 };
 
-/// `held-0` is from an unknown requester, so `explain` searches for the nearest hosts.
+/// `held-0` is from an unknown requestor, so `explain` searches for the nearest hosts.
 pub const READ_COMMANDS: &[&[&str]] = &[&["approve", "--dry-run"], &["hosts"], &["explain", "held-0"], &["diagnose"]];
 
-/// One pending CSR per host, and 50 from unknown requesters.
+/// One pending CSR per host, and 50 from unknown requestors.
 pub fn load_pending_csrs(cluster: &TestCluster, fleet: &Fleet) {
     let held_csrs: Vec<_> = (0..50).map(|index| fleet.build_held_csr(2 * index)).collect();
     replace_csrs(cluster, &[&fleet.csrs[..], &held_csrs].concat());

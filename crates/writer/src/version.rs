@@ -56,8 +56,9 @@ pub(crate) struct CollectionVersions {
     /// `None` while the kind is not served.
     pub api_version: Option<&'static str>,
     objects: BTreeMap<CompactString, ResourceVersion>,
-    /// The cache has every change up to this version, from the last list and its watch.
-    watched_version: ResourceVersion,
+    /// The cache has every change up to this version, from the last list and its watch. `None` if
+    /// the collection was never listed, like the Leases, which confirmations fetch one by one.
+    watched_version: Option<ResourceVersion>,
 }
 
 impl CollectionVersions {
@@ -67,7 +68,7 @@ impl CollectionVersions {
             namespace: namespace.into(),
             api_version: kind.is_built_in().then(|| kind.get_resource().versions[0]),
             objects: BTreeMap::new(),
-            watched_version: ResourceVersion::default(),
+            watched_version: None,
         }
     }
 
@@ -85,7 +86,9 @@ impl CollectionVersions {
 
     /// Whether the cached state of `name` is from a later moment than `report`.
     pub(crate) fn is_newer(&self, name: &str, report: &ObjectVersion) -> bool {
-        self.watched_version > report.as_of || self.objects.get(name) > Some(&report.as_of)
+        // Without a list, nothing would replace the versions from before a restore of etcd.
+        let Some(watched_version) = &self.watched_version else { return false };
+        *watched_version > report.as_of || self.objects.get(name) > Some(&report.as_of)
     }
 
     /// Whether the cache has the reported state of `name`, or a later one.
@@ -102,7 +105,7 @@ impl CollectionVersions {
 
     /// A list may set it back, as after etcd was restored from a backup.
     pub(crate) fn set_watched_version(&mut self, version: ResourceVersion) {
-        self.watched_version = version;
+        self.watched_version = Some(version);
     }
 
     /// The cached objects that `list` lacks.

@@ -2,16 +2,16 @@
 
 use std::time::Duration;
 
-use rules::{model::resource::Kind, policy::settings::Settings};
+use rules::model::resource::Kind;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 use tokio::time::sleep;
 
 use super::{
     run_with_seed,
-    server::{Call, CallType, Faults, ONE_WAY_DELAY, Server},
+    server::{CLUSTER_NAME, Call, CallType, Faults, ONE_WAY_DELAY, Server},
     workload::{Change, get_client_csr, get_record_name, with_name},
-    writers::Writer,
+    writers::{Writer, build_settings},
 };
 use crate::fixtures::*;
 
@@ -179,7 +179,7 @@ fn an_approval_of_another_name_by_another_approver_is_found() {
         let (server, host) = (Server::new(Faults::default()), HostFixture::new(0));
         let rival = with_creation_time(get_client_csr(&host.hostname, "rival"), after_minutes(10));
         server.put_objects(build_hosts(1).chain([rival.clone()]).chain(build_client_csrs(1)));
-        let mut writer = Writer::load(&server, Settings::default()).await;
+        let mut writer = Writer::load(&server, build_settings()).await;
         server.put_objects([with_condition(rival, "Approved")]);
         writer.run_until_idle().await;
         assert_eq!(count_claims(&server), 0);
@@ -190,7 +190,7 @@ fn an_approval_of_another_name_by_another_approver_is_found() {
 fn objects_that_change_faster_than_a_read_delay_no_approval() {
     for watch_lag in [Duration::ZERO, SECOND] {
         run_with_seed(0, async {
-            let (host, agent) = (HostFixture::new(0).build_host(), HostFixture::new(99).build_agent("lab"));
+            let (host, agent) = (HostFixture::new(0).build_host(), HostFixture::new(99).build_agent(CLUSTER_NAME));
             let (server, mut writer) = start_controller(build_hosts(20).chain([agent.clone()])).await;
             server.lock().faults.watch_lags = [(Kind::BareMetalHost, watch_lag), (Kind::Agent, watch_lag)].into();
             let (changing_server, mut other_csrs) = (server.clone(), build_client_csrs(20).skip(1));
@@ -274,7 +274,7 @@ fn older_serving_csrs_are_approved_after_every_hosts_newest() {
                 server.put_objects([with_creation_time(csr, after_minutes(15 * (index + 1)))]);
             }
         }
-        Writer::load(&server, Settings::default()).await.run_until_idle().await;
+        Writer::load(&server, build_settings()).await.run_until_idle().await;
         let approvals = &server.lock().approvals;
         let is_newest: Vec<_> = approvals.iter().map(|approval| approval.csr.get_name().ends_with("-9")).collect();
         assert_eq!(is_newest, [vec![true; 4], vec![false; 36]].concat());

@@ -23,6 +23,7 @@ use crate::fixtures::{Edit, after_minutes, build_object, build_openshift_config}
 
 /// Of a request, a response or a watch event, without random faults.
 pub const ONE_WAY_DELAY: Duration = Duration::from_millis(50);
+pub const CLUSTER_NAME: &str = "lab";
 const WATCH_DURATION: Duration = Duration::from_secs(25);
 
 /// Disables one safety mechanism from the server's side, to show that the simulation depends on it.
@@ -263,8 +264,12 @@ impl Server {
         self.0.lock().unwrap()
     }
 
+    /// Agents require a cluster name, which then every other host needs too.
     pub fn put_objects(&self, objects: impl IntoIterator<Item = Value>) {
-        for object in objects {
+        for mut object in objects {
+            if object["kind"] == "BareMetalHost" {
+                object["metadata"]["labels"] = json!({"cluster.x-k8s.io/cluster-name": CLUSTER_NAME});
+            }
             self.lock().storage.put_object(object);
         }
     }

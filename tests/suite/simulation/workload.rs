@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use strum::IntoEnumIterator;
 use tokio::time::sleep;
 
-use super::server::Server;
+use super::server::{CLUSTER_NAME, Server};
 use crate::fixtures::*;
 
 /// The CSR of a host whose join window has closed. Only `approve --recover` may approve it.
@@ -105,7 +105,7 @@ impl Change {
         match self {
             Self::NodeRecovered | Self::AuthorizationRemoved => build_recoverable_objects(number),
             Self::MachineFailed => host.build_ipi_objects(),
-            Self::AgentUnapproved => vec![host.build_agent("lab")],
+            Self::AgentUnapproved => vec![host.build_agent(CLUSTER_NAME)],
             Self::CredentialRevoked => vec![host.build_host().with_annotation("requestor", format_requestor(&host))],
             _ => vec![host.build_host()],
         }
@@ -120,10 +120,10 @@ impl Change {
             Self::NodeRecovered => build_expired_host(number).build_node(),
             Self::AuthorizationRemoved => build_expired_host(number).build_host(),
             Self::MachineFailed => host.build_machine().with_field("status.phase", "Failed"),
-            Self::AgentUnapproved => host.build_agent("lab").with_field("spec.approved", false),
+            Self::AgentUnapproved => host.build_agent(CLUSTER_NAME).with_field("spec.approved", false),
             Self::RequestorDeclared => host.build_host().with_annotation("requestor", format_requestor(&host)),
             Self::RequestorDeclaredByNewAgent => {
-                host.build_agent("lab").with_annotation("requestor", format_requestor(&host))
+                host.build_agent(CLUSTER_NAME).with_annotation("requestor", format_requestor(&host))
             }
             Self::CredentialRevoked => build_revocation(&host),
         };
@@ -177,7 +177,7 @@ impl Workload {
         let [retrying, with_agent, with_credential, recovered, late] = &[0, 1, 2, 3, 4].map(HostFixture::new);
         self.server.put_objects(retrying.build_ipi_objects().into_iter().chain(build_recoverable_objects(3)));
         self.server.put_objects([
-            with_agent.build_agent("lab"),
+            with_agent.build_agent(CLUSTER_NAME),
             with_credential.build_host().with_annotation("requestor", format_requestor(with_credential)),
             build_expired_host(4).build_host(),
             get_client_csr(&late.fqdn, LATE_CSR_NAME),

@@ -20,7 +20,7 @@ use writer::{
 };
 
 use super::{
-    server::{ClientRecord, Server},
+    server::{CLUSTER_NAME, ClientRecord, Server},
     workload::LATE_CSR_NAME,
 };
 
@@ -68,6 +68,10 @@ pub struct Writer {
     log: Log,
 }
 
+pub fn build_settings() -> Settings {
+    Settings { cluster_names: vec![CLUSTER_NAME.into()], ..Settings::default() }
+}
+
 fn build_lookups() -> Lookups {
     Lookups::new(&Policy::default(), None).unwrap()
 }
@@ -76,7 +80,7 @@ impl Writer {
     /// Like `run`.
     pub fn start(server: &Server) -> Self {
         let (log, clusters) = Log::connect(server);
-        Self { controller: Controller::start(&clusters, Settings::default(), build_lookups(), format_summary), log }
+        Self { controller: Controller::start(&clusters, build_settings(), build_lookups(), format_summary), log }
     }
 
     /// Like `approve`, up to the end of its lists.
@@ -109,14 +113,12 @@ impl Writer {
     /// Reloads a policy with `approveClient: false`.
     pub async fn forbid_client_approvals(&mut self) {
         let policy = Policy::parse("approveClient: false").unwrap();
-        self.controller
-            .replace_settings(Settings { policy, ..Settings::default() }, build_lookups(), &mut self.log)
-            .await;
+        self.controller.replace_settings(Settings { policy, ..build_settings() }, build_lookups(), &mut self.log).await;
         self.log.update_record(|record, time| record.strict_periods.push(time..Duration::MAX));
     }
 
     async fn restore_default_policy(&mut self) {
-        self.controller.replace_settings(Settings::default(), build_lookups(), &mut self.log).await;
+        self.controller.replace_settings(build_settings(), build_lookups(), &mut self.log).await;
         self.log.update_record(|record, time| record.strict_periods.last_mut().unwrap().end = time);
     }
 
@@ -137,7 +139,7 @@ pub async fn run_unreliable_writers(server: Server, mut random: Rng, end_at: Ins
         let mut writer = if is_one_shot {
             sleep(pick_duration(&mut random) / 2).await;
             let recovery = Recovery { csr_names: [LATE_CSR_NAME.into()].into(), ..Recovery::default() };
-            Writer::load(&server, Settings { recovery: random.bool().then_some(recovery), ..Settings::default() }).await
+            Writer::load(&server, Settings { recovery: random.bool().then_some(recovery), ..build_settings() }).await
         } else {
             Writer::start(&server)
         };

@@ -34,3 +34,10 @@ fn the_cache_is_current_if_it_has_the_reported_state_or_one_from_after_the_repor
         assert_eq!(collection.is_current("a", &report), expected, "{cached:?} {watched} {reported:?}");
     }
 }
+
+#[test]
+fn a_collection_that_was_never_listed_is_current_only_with_the_reported_version() {
+    let mut collection = CollectionVersions::new(Kind::NodeLease, "");
+    collection.set_object("a", Some(parse_version(900)));
+    assert!(!collection.is_current("a", &ObjectVersion { version: Some(parse_version(15)), as_of: parse_version(20) }));
+}
