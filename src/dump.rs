@@ -1,17 +1,21 @@
 //! Reads saved objects from files, directories and archives. Nothing is written to disk and no cluster is contacted.
 //!
-//! `traversal` streams the files that `select` chooses, `workers` parses them in parallel with `documents`, and
-//! `objects` keeps the newest copy of each object.
+//! `traversal` streams the files that `select` chooses, and splits the large ones into `fragments`.
+//! `workers` parses them in parallel with `documents`, and `objects` keeps the newest copy of each
+//! object.
 
 mod compression;
 mod documents;
+mod fragments;
 mod links;
 mod objects;
 mod redaction;
 mod select;
+mod syntax;
 mod traversal;
 mod whole_objects;
 mod workers;
+mod yaml_filter;
 
 use std::{
     collections::BTreeMap,
@@ -22,7 +26,7 @@ use std::{
 
 use rules::text;
 
-use self::traversal::Traversal;
+use self::{documents::ParsedFile, traversal::Traversal};
 pub use self::{objects::Objects, whole_objects::WholeObjectFilter};
 
 #[derive(Debug, thiserror::Error)]
@@ -109,10 +113,27 @@ impl Dump {
             return Err(DumpError::new(name, cause));
         }
         self.add_warnings(summary.warnings);
+        for fragments in files.chunk_by(|a, b| a.name == b.name) {
+            self.check_unrelated_errors(fragments)?;
+        }
         for mut file in files {
             self.add_warnings(std::mem::take(&mut file.warnings));
             self.objects.add_file(file)?;
         }
+        Ok(())
+    }
+
+    /// `fragments` are those of one file.
+    fn check_unrelated_errors(&mut self, fragments: &[ParsedFile]) -> Result<(), DumpError> {
+        let Some(cause) = fragments.iter().find_map(|fragment| fragment.unrelated_error.as_ref()) else {
+            return Ok(());
+        };
+        let name = &fragments[0].name;
+        if fragments.iter().any(|fragment| !fragment.kinds.is_empty()) {
+            return Err(DumpError::new(name, cause));
+        }
+        let message = format!("{name}: skipped an invalid file of other kinds: {cause}");
+        self.add_warnings(vec![(WarningType::InvalidFile, message)]);
         Ok(())
     }
 

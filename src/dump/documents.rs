@@ -7,24 +7,21 @@ use rules::{
     parse::{self, PrunedValue},
     text,
 };
-use serde_saphyr::UserMessageFormatter;
 use writer::input;
 
 use super::{
     DumpError, DumpOptions, Warning, WarningType,
+    fragments::{Fragment, MAX_FRAGMENT_BYTES, Position},
     objects::{self, ClusterIdentifier, SavedObject},
     redaction,
     select::{self, Selection},
-    traversal::{MAX_FILE_BYTES, TextFile},
+    syntax,
+    traversal::TextFile,
     whole_objects::WholeObjects,
 };
+use crate::import;
 
-/// A CRD's schema, the deepest object in a cluster, nests about 50 deep. serde_json has the same limit.
-const MAX_NESTING_DEPTH: usize = 128;
-/// YAML aliases may add this many parser events for each byte of text, up to `MAX_ALIAS_EVENTS` plus one for each byte.
-const MAX_ALIAS_EVENTS_PER_BYTE: usize = 100;
-const MAX_ALIAS_EVENTS: usize = 1_000_000;
-
+/// The content of a file, or of one fragment of it.
 #[derive(Default)]
 pub(super) struct ParsedFile {
     pub(super) name: String,
@@ -34,20 +31,30 @@ pub(super) struct ParsedFile {
     pub(super) cluster_identifiers: Vec<ClusterIdentifier>,
     pub(super) whole_objects: Vec<serde_json::Value>,
     pub(super) warnings: Vec<Warning>,
+    /// Why text with only unrelated objects is invalid. That is an error if another fragment of the
+    /// file has a supported kind, and otherwise a warning.
+    pub(super) unrelated_error: Option<String>,
+}
+
+impl ParsedFile {
+    pub(super) fn is_empty(&self) -> bool {
+        let has_content =
+            !self.kinds.is_empty() || !self.cluster_identifiers.is_empty() || !self.whole_objects.is_empty();
+        !has_content && self.warnings.is_empty() && self.unrelated_error.is_none()
+    }
 }
 
 pub(super) fn parse_file(file: TextFile, options: &DumpOptions) -> Result<ParsedFile, DumpError> {
-    let TextFile { source, bytes } = file;
-    let text = input::read_text(&*bytes, MAX_FILE_BYTES).map_err(|error| source.make_error(error))?;
+    let TextFile { source, fragment: Fragment { bytes, position } } = file;
+    let text = input::read_text(&*bytes, MAX_FRAGMENT_BYTES).map_err(|error| source.make_error(error))?;
     drop(bytes);
     let text = redaction::replace_masks(text);
-    let mut parser = FileParser { text: &text, options, has_objects: false, file: ParsedFile::default() };
+    let mut parser = FileParser { text: &text, position, options, has_objects: false, file: ParsedFile::default() };
     parser.file.name.clone_from(&source.name);
     let result = parser.parse_text(source.selection);
-    if source.selection == Selection::Required
-        && parser.file.kinds.is_empty()
-        && crate::import::resembles_host_list(&text)
-    {
+    let lacks_required_objects =
+        source.selection == Selection::Required && position.is_first && parser.file.kinds.is_empty();
+    if lacks_required_objects && import::resembles_host_list(&text) {
         let cause = "this is a host list, not saved Kubernetes objects; convert it with `hosts --import FILE`, \
                      and pass a policy with --policy";
         return Err(source.make_error(cause));
@@ -59,6 +66,7 @@ pub(super) fn parse_file(file: TextFile, options: &DumpOptions) -> Result<Parsed
 
 struct FileParser<'a> {
     text: &'a str,
+    position: Position,
     options: &'a DumpOptions,
     /// Whether the text has a Kubernetes object or list of any kind.
     has_objects: bool,
@@ -70,42 +78,63 @@ type ItemType<'a> = Option<(Kind, &'a str)>;
 
 impl FileParser<'_> {
     fn parse_text(&mut self, selection: Selection) -> Result<(), String> {
-        let is_candidate = selection == Selection::Candidate;
-        match (self.text.trim_start().is_empty(), is_candidate && !select::is_documented_file(&self.file.name)) {
-            (true, false) => return Err("the file is empty; the command that wrote it may have failed".into()),
-            (true, true) => self.add_warning(WarningType::EmptyFile, "skipped: the file is empty"),
-            _ => {}
-        }
-        let filter = &self.options.whole_objects;
-        if filter.matches_text(self.text) {
-            match parse_documents::<WholeObjects>(self.text) {
-                Ok(documents) => {
-                    let objects = documents.into_iter().flat_map(|objects| objects.0);
-                    self.file.whole_objects = objects.filter(|object| filter.includes_object(object)).collect();
-                }
-                Err(cause) => {
-                    let message = format!("skipped its Deployments, ConfigMaps and ClusterRoleBindings: {cause}");
-                    self.add_warning(WarningType::InvalidFile, &message);
-                }
+        if self.position.is_first && self.text.trim_start().is_empty() {
+            if selection != Selection::Candidate || select::is_documented_file(&self.file.name) {
+                return Err("the file is empty; the command that wrote it may have failed".into());
             }
+            self.add_warning(WarningType::EmptyFile, "skipped: the file is empty");
         }
-        if is_candidate && !select::mentions_supported_kind(self.text) {
-            return Ok(());
+        self.add_whole_objects();
+        if selection == Selection::Candidate {
+            return self.parse_candidate();
         }
-        let documents = match parse_documents::<PrunedValue>(self.text) {
-            Err(cause) if is_candidate && select::has_only_unrelated_objects(self.text) => {
-                self.add_warning(WarningType::InvalidFile, &format!("skipped an invalid file of other kinds: {cause}"));
-                return Ok(());
-            }
-            result => result?,
-        };
+        let documents = self.parse_documents()?;
         let is_structured =
             documents.iter().any(|document| matches!(document, PrunedValue::Map(_) | PrunedValue::List(_)));
-        documents.into_iter().try_for_each(|document| self.visit_value(document, None))?;
-        if self.has_objects || is_candidate || selection == Selection::Named && is_structured {
+        self.visit_documents(documents)?;
+        if self.has_objects || !self.position.is_first || selection == Selection::Named && is_structured {
             return Ok(());
         }
         Err("line 1: expected Kubernetes objects as YAML or JSON, or an archive of them".into())
+    }
+
+    fn parse_candidate(&mut self) -> Result<(), String> {
+        if select::mentions_supported_kind(self.text) {
+            match self.parse_documents() {
+                Err(cause) if select::has_only_unrelated_objects(self.text) => self.file.unrelated_error = Some(cause),
+                result => self.visit_documents(result?)?,
+            }
+        } else if self.position.is_last && !self.position.is_first {
+            // It shows whether a file whose other fragments have supported kinds is truncated.
+            let result = self.parse_documents().and_then(|documents| self.visit_documents(documents));
+            self.file.unrelated_error = result.err();
+        }
+        Ok(())
+    }
+
+    fn add_whole_objects(&mut self) {
+        let filter = &self.options.whole_objects;
+        if !filter.matches_text(self.text) {
+            return;
+        }
+        match syntax::parse_documents::<WholeObjects>(self.text, self.position.line_offset) {
+            Ok(documents) => {
+                let objects = documents.into_iter().flat_map(|objects| objects.0);
+                self.file.whole_objects = objects.filter(|object| filter.includes_object(object)).collect();
+            }
+            Err(cause) => {
+                let message = format!("skipped its Deployments, ConfigMaps and ClusterRoleBindings: {cause}");
+                self.add_warning(WarningType::InvalidFile, &message);
+            }
+        }
+    }
+
+    fn parse_documents(&self) -> Result<Vec<PrunedValue>, String> {
+        syntax::parse_pruned_documents(self.text, self.position.line_offset)
+    }
+
+    fn visit_documents(&mut self, documents: Vec<PrunedValue>) -> Result<(), String> {
+        documents.into_iter().try_for_each(|document| self.visit_value(document, None))
     }
 
     /// An object that cannot be identified is an error, because skipping it could hide a Node or a host.
@@ -179,7 +208,7 @@ impl FileParser<'_> {
 
     fn check_untyped_value(&self, value: &PrunedValue) -> Result<(), String> {
         if value.get("apiVersion").is_some() && value.get("items").is_some() {
-            let line = self.text.lines().count();
+            let line = self.position.line_offset + self.text.lines().count();
             return Err(format!("line {line}: the list has no kind; the file may be truncated"));
         }
         match value.get_text("metadata.name").map(text::quote_text) {
@@ -229,7 +258,7 @@ impl FileParser<'_> {
 
     fn describe_missing_field(&self, kind: &str, field: &str) -> String {
         let index = self.text.lines().position(|line| line.contains("kind") && line.contains(kind)).unwrap_or_default();
-        format!("a {kind} at or after line {} has no {field}", index + 1)
+        format!("a {kind} at or after line {} has no {field}", self.position.line_offset + index + 1)
     }
 }
 
@@ -241,37 +270,4 @@ fn is_in_scope(kind: Kind, object: &PrunedValue) -> bool {
 fn get_entry<'a>(map: &'a mut PrunedValue, expected_key: &str) -> Option<&'a mut PrunedValue> {
     let PrunedValue::Map(entries) = map else { return None };
     entries.iter_mut().find(|(key, _)| *key == expected_key).map(|(_, value)| value)
-}
-
-fn parse_documents<T: serde::de::DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
-    let start = text.trim_start();
-    if start.starts_with(['{', '[']) && start.trim_start_matches(['{', '[', ' ', '\t', '\r', '\n']).starts_with('"') {
-        let documents = serde_json::Deserializer::from_str(text).into_iter();
-        return documents.collect::<Result<_, _>>().map_err(|error| error.to_string());
-    }
-    // The text's length bounds everything except alias expansion.
-    let length = text.len() + 1024;
-    let max_alias_events = (MAX_ALIAS_EVENTS_PER_BYTE * length).min(MAX_ALIAS_EVENTS + length);
-    let options = serde_saphyr::options! {
-        // An excerpt could quote a Secret.
-        with_snippet: false,
-        strict_booleans: true,
-        // `PrunedValue` rejects duplicates of the keys that are read. Redaction creates duplicates of others.
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
-        alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: max_alias_events },
-        budget: serde_saphyr::budget! {
-            max_depth: MAX_NESTING_DEPTH,
-            max_documents: length,
-            max_anchors: length,
-            max_aliases: length,
-            max_merge_keys: length,
-            enforce_alias_anchor_ratio: false,
-            max_recorded_anchor_events: max_alias_events,
-            max_nodes: length + max_alias_events,
-            max_events: 2 * length + max_alias_events,
-            max_total_scalar_bytes: 2 * length + 16 * max_alias_events,
-        },
-    };
-    serde_saphyr::from_multiple_with_options(text, options)
-        .map_err(|error| error.render_with_formatter(&UserMessageFormatter))
 }

@@ -11,12 +11,12 @@ use writer::input;
 use super::{
     DumpError, Warning, WarningType, WholeObjectFilter,
     compression::{self, Format, UnpackedBytes, describe_corruption},
+    fragments::{Fragment, MAX_FRAGMENT_BYTES, Position, Splitter},
     links::ArchiveLinks,
     select::{self, Selection},
 };
 
-/// One list of 10,000 hosts with their Nodes is about 300 MiB.
-pub(super) const MAX_FILE_BYTES: u64 = 1 << 30;
+const MAX_BUFFERED_ZIP_BYTES: u64 = 1 << 30;
 const MAX_FILE_COUNT: usize = 2_000_000;
 /// A must-gather is about 12 deep.
 const MAX_DIRECTORY_DEPTH: usize = 64;
@@ -62,7 +62,7 @@ impl Source {
 
 pub(super) struct TextFile {
     pub(super) source: Source,
-    pub(super) bytes: Vec<u8>,
+    pub(super) fragment: Fragment,
 }
 
 pub(super) type Submit<'a> = &'a mut dyn FnMut(TextFile) -> Result<(), DumpError>;
@@ -136,7 +136,7 @@ impl<'a> Traversal<'a> {
                 check_tar_end(archive.into_inner()).map_err(make_error)
             }
             Format::Zip if metadata.is_file() => self.read_zip(source, BufReader::new(file)),
-            Format::Text => self.read_text_file(source, header, metadata.len(), &mut file),
+            Format::Text => self.read_text_file(source, header, &mut file),
             _ => self.read_stream(source, &mut Cursor::new(header).chain(file)),
         }
     }
@@ -156,10 +156,10 @@ impl<'a> Traversal<'a> {
             }
             Format::Zip => {
                 // A zip's index is at its end, so one that is not a file on disk is buffered.
-                let bytes = input::read_remaining(stream, header, MAX_FILE_BYTES).map_err(make_error)?;
+                let bytes = input::read_remaining(stream, header, MAX_BUFFERED_ZIP_BYTES).map_err(make_error)?;
                 self.read_zip(source, Cursor::new(bytes))
             }
-            Format::Text => self.read_text_file(source, header, 0, stream),
+            Format::Text => self.read_text_file(source, header, stream),
         }
     }
 
@@ -246,29 +246,30 @@ impl<'a> Traversal<'a> {
         Err(DumpError::new(name, cause))
     }
 
-    /// `size` is the file's length, or 0 if unknown.
-    fn read_text_file(
-        &mut self,
-        source: &Source,
-        mut bytes: Vec<u8>,
-        size: u64,
-        stream: &mut dyn Read,
-    ) -> Result<(), DumpError> {
+    /// `bytes` is the header, which has been read from `stream`.
+    fn read_text_file(&mut self, source: &Source, mut bytes: Vec<u8>, stream: &mut dyn Read) -> Result<(), DumpError> {
         let make_error = |error| source.make_error(error);
-        if bytes.len() == HEADER_BYTES {
+        if bytes.len() < HEADER_BYTES {
+            bytes.shrink_to_fit();
+            let fragment = Fragment { bytes, position: Position::WHOLE_FILE };
+            return (self.submit)(TextFile { source: source.clone(), fragment });
+        }
+        if source.selection == Selection::Candidate {
             let byte_count = stream.take(MAX_PREAMBLE_BYTES).read_to_end(&mut bytes).map_err(make_error)?;
-            let is_large_candidate =
-                source.selection == Selection::Candidate && byte_count as u64 == MAX_PREAMBLE_BYTES;
-            if is_large_candidate && !input::read_text(&*bytes, MAX_FILE_BYTES).is_ok_and(select::has_object_keys) {
+            let has_object_keys = || input::read_text(&*bytes, MAX_FRAGMENT_BYTES).is_ok_and(select::has_object_keys);
+            if byte_count as u64 == MAX_PREAMBLE_BYTES && !has_object_keys() {
                 return Ok(());
             }
-            if size > MAX_FILE_BYTES {
-                return Err(make_error(input::make_size_error(MAX_FILE_BYTES)));
-            }
-            bytes = input::read_remaining(stream, bytes, MAX_FILE_BYTES).map_err(make_error)?;
         }
-        bytes.shrink_to_fit();
-        (self.submit)(TextFile { source: source.clone(), bytes })
+        let mut splitter = Splitter::new(input::decode_text(Cursor::new(bytes).chain(stream))).map_err(make_error)?;
+        loop {
+            let fragment = splitter.read_fragment().map_err(make_error)?;
+            let is_last = fragment.position.is_last;
+            (self.submit)(TextFile { source: source.clone(), fragment })?;
+            if is_last {
+                return Ok(());
+            }
+        }
     }
 }
 

@@ -23,7 +23,7 @@ const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// The main thread's default, since the parsers recurse.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Runs `produce`, and returns its result with every file that it submitted, parsed.
+/// Runs `produce`, and returns its result with the files that it submitted, parsed, except the empty ones.
 pub(super) fn parse_in_parallel<T>(
     options: &DumpOptions,
     produce: impl FnOnce(Submit) -> Result<T, DumpError>,
@@ -32,11 +32,13 @@ pub(super) fn parse_in_parallel<T>(
     let (receiver, results) = (Mutex::new(receiver), Mutex::new(Vec::new()));
     let (queued_bytes, has_failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     let parse_file = |(index, file): (usize, TextFile)| {
-        let byte_count = file.bytes.len();
+        let byte_count = file.fragment.bytes.len();
         let result = documents::parse_file(file, options);
         queued_bytes.fetch_sub(byte_count, Relaxed);
         has_failed.fetch_or(result.is_err(), Relaxed);
-        results.lock().expect("no worker panics").push((index, result));
+        if !result.as_ref().is_ok_and(ParsedFile::is_empty) {
+            results.lock().expect("no worker panics").push((index, result));
+        }
     };
     let drain_queue = || std::iter::from_fn(|| receiver.lock().ok()?.recv().ok()).for_each(parse_file);
 
@@ -52,7 +54,7 @@ pub(super) fn parse_in_parallel<T>(
                 return Err(file.source.make_error("cancelled"));
             }
             file_count += 1;
-            if queued_bytes.fetch_add(file.bytes.len(), Relaxed) > MAX_QUEUED_BYTES {
+            if queued_bytes.fetch_add(file.fragment.bytes.len(), Relaxed) > MAX_QUEUED_BYTES {
                 parse_file((file_count, file));
             } else {
                 sender.send((file_count, file)).expect("the receiver outlives the scope");

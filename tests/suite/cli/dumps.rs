@@ -145,6 +145,80 @@ fn a_file_reads_the_same_however_it_was_saved() {
     }
 }
 
+/// Unrelated objects, of 1 kB each, that mention a supported kind or do not.
+fn build_events(count: usize, involved_kind: &str) -> Vec<Value> {
+    let event = build_object("v1", "Event", "a", START)
+        .with_field("involvedObject.kind", involved_kind)
+        .with_field("message", format!("\\\"],{{\n- a\n---\nitems:\n{}\\", "x".repeat(1000)));
+    vec![event; count]
+}
+
+/// As kubectl prints it, with `kind` after `items`.
+fn format_yaml_list(items: &[Value]) -> String {
+    format!("apiVersion: v1\nitems:\n{}kind: List\n", to_yaml(&json!(items)))
+}
+
+#[test]
+fn a_large_file_reads_the_same_in_fragments() {
+    let (expected, events) = (get_expected_output(), build_events(70, "Node"));
+    let items: Vec<_> =
+        build_objects().into_iter().flat_map(|object| [vec![object], events.clone()].concat()).collect();
+    let (list, json_list) = (format_yaml_list(&items), build_list(&items));
+    let documents = items.iter().map(to_yaml).collect::<Vec<_>>().join("---\n");
+    let aliased_list = list.replacen("kind: Event", "kind: &x Event", 1).replace("kind: Event", "kind: *x");
+    let utf_16 = format!("\u{feff}{json_list}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for (form, bytes) in [
+        ("a list", list.clone().into_bytes()),
+        ("a list between documents", format!("a: 1\n...\n%YAML 1.2\n---\n{list}---\n").replace('\n', "\r\n").into()),
+        ("a list with aliases", aliased_list.into()),
+        ("a sequence", to_yaml(&json!(items)).into()),
+        ("documents", documents.into()),
+        ("a JSON list", format!("{json_list:#}").into()),
+        ("a JSON list in UTF-16", utf_16),
+        ("a JSON array", json!(items).to_string().into()),
+        ("JSON lines", items.iter().map(Value::to_string).collect::<Vec<_>>().join("\n").into()),
+    ] {
+        assert!(bytes.len() > 600_000, "{form}");
+        let directory = TempDir::new().unwrap();
+        write_file(&directory, "saved.yaml", &bytes);
+        assert_eq!(read_path(&directory), expected, "{form} in a directory");
+        assert_eq!(read_stdin(bytes), expected, "{form}");
+    }
+}
+
+#[test]
+fn the_items_of_a_large_typed_list_inherit_its_kind() {
+    let build_item = |index| json!({"metadata": {"name": format!("n{index}")}, "padding": "x".repeat(10_000)});
+    let items = json!((0..60).map(build_item).collect::<Vec<_>>());
+    for text in [
+        format!(r#"{{"kind": "NodeList", "apiVersion": "v1", "items": {items}}}"#),
+        format!(r#"{{"apiVersion": "v1", "items": {items}, "kind": "NodeList"}}"#),
+        format!("kind: NodeList\napiVersion: v1\nitems:\n{}", to_yaml(&items)),
+        format!("apiVersion: v1\nitems:\n{}kind: NodeList\n", to_yaml(&items)),
+    ] {
+        let output = CommandOutput::capture(&mut build_command(&["hosts", "--export", "--from", "-"]), text.as_bytes());
+        assert_eq!(output.stdout.matches("- name:").count(), 60, "{}", &text[..40]);
+    }
+}
+
+#[test]
+fn a_large_file_that_is_invalid_or_truncated_is_an_error_with_its_line() {
+    let (directory, items) = (TempDir::new().unwrap(), [build_objects(), build_events(600, "Pod")].concat());
+    let (yaml, json) = (format_yaml_list(&items), format!("{:#}", build_list(&items)));
+    let truncated_yaml = yaml.strip_suffix("kind: List\n").unwrap();
+    let truncated_json = &json[..json.rfind("\"message\"").unwrap() + 1];
+    for (text, cause) in [
+        (truncated_yaml, "the list has no kind"),
+        (&format!("{truncated_yaml}- kind: a: b\n"), "mapping values are not allowed"),
+        (truncated_json, "EOF while parsing"),
+    ] {
+        let path = write_file(&directory, "saved.yaml", text);
+        for output in [read_path(path), read_path(&directory)] {
+            output.assert_error(&["saved.yaml", cause, &format!("line {}", text.lines().count())]);
+        }
+    }
+}
+
 #[test]
 fn a_compressed_file_is_read_to_its_last_stream_and_verified() {
     let (list, expected) = (to_yaml(&build_list(&build_objects())).into_bytes(), get_expected_output());

@@ -23,6 +23,11 @@ pub enum PrunedValue {
 }
 
 impl PrunedValue {
+    /// Whether the value under `key` survives pruning.
+    pub fn retains_key(key: &str) -> bool {
+        find_allowed_key(key).is_some()
+    }
+
     /// The value under a key, unless it is null.
     pub fn get(&self, key: &str) -> Option<&Self> {
         debug_assert!(find_allowed_key(key).is_some(), "{key} is pruned");
