@@ -48,6 +48,27 @@ fn listed_hosts_need_no_crd() {
 }
 
 #[test]
+fn the_example_for_registered_nodes_approves_only_a_nodes_own_name_and_address() {
+    let nodes =
+        [("node-1", "192.0.2.21"), ("node-2.lab.example", "192.0.2.22"), ("node-3.other.example", "192.0.2.23")];
+    let nodes = nodes.map(|(name, address)| build_node(name, START, &[address]));
+    for (node, sans, expected) in [
+        ("node-1", ["node-1", "192.0.2.21"], "approve"),
+        ("node-2.lab.example", ["node-2.lab.example", "192.0.2.22"], "approve"),
+        ("node-1", ["node-10", "192.0.2.21"], "hold"),
+        ("node-1", ["node-1", "192.0.2.22"], "hold"),
+        ("node-1", ["node-1", "192.0.2.1"], "hold"),
+        ("node-3.other.example", ["node-3.other.example", "192.0.2.23"], "hold"),
+    ] {
+        let csr = build_serving_csr(node, &sans);
+        let dump = build_list(&[&nodes[..], std::slice::from_ref(&csr)].concat()).to_string();
+        let args = ["approve", "--from", "-", "--policy", "policy/registered-nodes.yaml", "-o", "json"];
+        let output = CommandOutput::capture(&mut build_command(&args), dump.as_bytes());
+        assert_eq!(output.get_entry(csr.get_name())["verdict"], expected, "{node} {sans:?}");
+    }
+}
+
+#[test]
 #[ignore = "needs an API server"]
 fn an_exported_list_approves_serving_csrs_and_no_client_csr() {
     let (cluster, host) = (TestCluster::start_with_manifests(), HostFixture::new_recent(0));
