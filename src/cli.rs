@@ -32,6 +32,7 @@ const VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), env!("COMMIT_SUFFIX"));
 const EXAMPLES: &str = "\
 Examples:
   metal-csr-approver diagnose                   why hosts do not join, and the fix
+  metal-csr-approver diagnose --apply           confirm each fix, and save it in the cluster
   metal-csr-approver approve --dry-run          what would be approved, and why not
   metal-csr-approver approve --wait             approve until every host has joined
   metal-csr-approver hosts                      the join progress of each host
@@ -65,7 +66,7 @@ enum Command {
     Credentials(credentials::Command),
     /// Run the controller
     Run(run::Args),
-    /// Check a policy file, or print its JSON Schema
+    /// Check a policy file, or print the policy in effect or the JSON Schema
     #[command(subcommand)]
     Policy(policy::Command),
     /// Print a shell completion script
@@ -91,11 +92,13 @@ fn build_command() -> clap::Command {
         let flags = command.get_arguments().filter(|flag| flag.is_global_set() && !keep(flag.get_id().as_str()));
         flags.map(|flag| flag.clone().hide(true)).collect()
     };
-    let hidden_flags = [
-        ("run", hide_flags(|id| id != "controller")),
-        ("policy", hide_flags(|id| id == "policy")),
-        ("completions", hide_flags(|_| false)),
-    ];
+    let hidden_flags = [("run", hide_flags(|id| id != "controller")), ("completions", hide_flags(|_| false))];
+    let (check_flags, schema_flags) = (hide_flags(|id| id == "policy"), hide_flags(|_| false));
+    let command = command.mut_subcommand("policy", |policy| {
+        policy
+            .mut_subcommand("check", |check| check.args(check_flags))
+            .mut_subcommand("schema", |schema| schema.args(schema_flags))
+    });
     hidden_flags
         .into_iter()
         .fold(command, |command, (name, flags)| command.mut_subcommand(name, |subcommand| subcommand.args(flags)))
@@ -136,7 +139,7 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
         Command::History(args) => history::run(&options, &args).await,
         Command::Credentials(command) => credentials::run(&options, &command).await,
         Command::Run(args) => run::run(&options, args).await,
-        Command::Policy(command) => policy::run(&options, &command),
+        Command::Policy(command) => policy::run(&options, &command).await,
         Command::ManPages { output_directory } => clap_mangen::generate_to(build_command(), &output_directory)
             .with_context(|| format!("cannot write man pages to {}", output_directory.display()))
             .map(|()| Exit::Success),

@@ -2,6 +2,7 @@
 
 pub mod approval_failures;
 pub mod auto_approval;
+pub mod declaration;
 pub mod host_credential;
 pub mod installation;
 pub mod saved_fixes;

@@ -46,6 +46,13 @@ impl PolicyAddition {
                     join_until: None,
                 }))
             }
+            Fix::ListHost { name, addresses, join_until } => Some(Self::Host(HostAddition {
+                name: name.clone(),
+                names: Vec::new(),
+                addresses: addresses.clone(),
+                join_until: *join_until,
+            })),
+            Fix::TrustRegisteredNodes => Some(Self::TrustRegisteredNodes),
             _ => None,
         }
     }

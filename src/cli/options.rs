@@ -1,6 +1,7 @@
 //! The flags that all commands share.
 
 use std::{
+    collections::{BTreeSet, HashMap, HashSet},
     fmt,
     fs::File,
     path::{Path, PathBuf},
@@ -12,9 +13,10 @@ use rules::{
     model::name::Name,
     policy::{
         MAX_POLICY_BYTES, Policy, Renewal,
-        settings::{DEFAULT_NAMESPACE, Flags, Settings},
+        settings::{DEFAULT_NAMESPACE, Flags, Settings, ValueSource},
         value::{Domain, Network, Server},
     },
+    store::Fix,
     text::quote_shell_argument,
 };
 use writer::input;
@@ -123,6 +125,13 @@ pub(super) fn read_policy(path: &Path) -> anyhow::Result<Policy> {
     parse_policy(path, &read_policy_text(path)?)
 }
 
+/// The domains, ranges and listed hosts of `policy`, as keys of `Flags::value_sources`.
+pub(super) fn list_policy_values(policy: &Policy) -> impl Iterator<Item = String> {
+    let domains = policy.domains.iter().map(|domain| domain.0.to_string());
+    let ranges = policy.address_ranges.iter().map(|range| range.0.to_string());
+    domains.chain(ranges).chain(policy.hosts.iter().map(|entry| entry.name.0.to_string()))
+}
+
 /// Where the commands that a remedy suggests will be run.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum CommandTarget {
@@ -195,12 +204,14 @@ impl Options {
         }
     }
 
-    /// Adds the flags that extend a policy to `policy`.
-    pub(super) fn extend_policy(&self, policy: &mut Policy) {
+    /// Adds the flags that extend a policy to `policy`. Returns `source` for each new domain and range.
+    pub(super) fn extend_policy(&self, policy: &mut Policy, source: ValueSource) -> HashMap<String, ValueSource> {
+        let present: HashSet<String> = list_policy_values(policy).collect();
         policy.domains.extend_from_slice(&self.domain);
         policy.address_ranges.extend_from_slice(&self.address_range);
         policy.dns_servers.extend_from_slice(&self.dns_server);
         policy.renewal = self.kubelet_ca.clone().map(Renewal::CaFile).or(policy.renewal.take());
+        list_policy_values(policy).filter(|value| !present.contains(value)).map(|value| (value, source)).collect()
     }
 
     pub(super) fn has_cluster_name(&self) -> bool {
@@ -212,13 +223,36 @@ impl Options {
     }
 
     pub(super) fn build_settings(&self) -> anyhow::Result<Settings> {
-        let policy = self.policy.as_deref().map(read_policy).transpose()?.unwrap_or_default();
-        self.merge_settings(policy, CommandTarget::Local)
+        Ok(self.build_settings_with_text()?.0)
+    }
+
+    /// Also returns the text of `--policy`, which may be a pipe and so is read only once.
+    pub(super) fn build_settings_with_text(&self) -> anyhow::Result<(Settings, Option<String>)> {
+        let Some(path) = &self.policy else {
+            return Ok((self.merge_settings(Policy::default(), CommandTarget::Local)?, None));
+        };
+        let text = read_policy_text(path)?;
+        Ok((self.merge_settings(parse_policy(path, &text)?, CommandTarget::Local)?, Some(text)))
+    }
+
+    /// Each `--domain` and `--address-range` that adds to the other `settings`, with its fix.
+    pub(super) fn list_flag_fixes(&self, settings: &Settings) -> Vec<(String, Fix)> {
+        let domains =
+            self.domain.iter().map(|domain| ("domain", domain.0.to_string(), Fix::TrustDomain(domain.0.clone())));
+        let ranges = self
+            .address_range
+            .iter()
+            .map(|range| ("address-range", range.0.to_string(), Fix::AddAddressRange(range.0)));
+        domains
+            .chain(ranges)
+            .filter(|(_, value, _)| settings.flags.value_sources.get(value) == Some(&ValueSource::Flag))
+            .map(|(flag, value, fix)| (format!("--{flag} {value}"), fix))
+            .collect()
     }
 
     /// Adds the flags to `policy`.
     pub(super) fn merge_settings(&self, mut policy: Policy, target: CommandTarget) -> anyhow::Result<Settings> {
-        self.extend_policy(&mut policy);
+        let value_sources = self.extend_policy(&mut policy, ValueSource::Flag);
         if let Some(Renewal::CaFile(path)) = &policy.renewal {
             File::open(path).with_context(|| format!("kubelet CA {}", path.display()))?;
         }
@@ -226,8 +260,8 @@ impl Options {
             bail!("--cluster-name is required with inventory in another cluster, which may hold other clusters' hosts");
         }
         Ok(Settings {
-            named_csrs: std::collections::BTreeSet::new(),
-            flags: self.build_flags(&policy, target),
+            named_csrs: BTreeSet::new(),
+            flags: Flags { value_sources, ..self.build_flags(&policy, target) },
             policy,
             namespaces: self.list_namespaces().into_iter().collect(),
             cluster_names: self.cluster_name.clone(),

@@ -1,13 +1,16 @@
 //! Selects the settings of every command but `run`: `--policy`, else the environment, else the
 //! installed controller's, else the defaults with the saved fixes.
 
-use std::fmt;
+use std::{fmt, net::IpAddr};
 
 use anyhow::{Context, anyhow, bail, ensure};
 use k8s_openapi::api::core::v1::ConfigMap;
 use rules::{
-    model::admission_record::RECORD_NAMESPACE,
-    policy::{Policy, Renewal, settings::Settings},
+    model::{address, admission_record::RECORD_NAMESPACE},
+    policy::{
+        Policy, Renewal,
+        settings::{Settings, ValueSource},
+    },
     text,
 };
 use serde::Serialize;
@@ -16,12 +19,15 @@ use writer::kubernetes::{Clusters, backoff::retry_with_backoff};
 use super::{
     controller_selection::{Candidates, select_controller},
     controller_settings::{get_policy_text, locate_ca_file, parse_arguments, parse_controller_policy},
-    options::{CommandTarget, ControllerChoice, OPT_OUT_HINT, Options, POLICY_VARIABLE},
+    options::{CommandTarget, ControllerChoice, OPT_OUT_HINT, Options, POLICY_VARIABLE, list_policy_values},
     output,
 };
-use crate::cluster::{
-    installation::Installation,
-    saved_fixes::{self, CONFIG_MAP_NAME, SavedFixes},
+use crate::{
+    cluster::{
+        installation::Installation,
+        saved_fixes::{self, CONFIG_MAP_NAME, SavedFixes},
+    },
+    report::draft::BasePolicy,
 };
 
 /// Where the settings came from, before the flags were added.
@@ -58,14 +64,14 @@ pub(super) struct SettingsSource {
     pub adopted_policy_text: Option<String>,
     /// The keys of that file that were not adopted as written.
     #[serde(skip)]
-    pub omitted_keys: Vec<&'static str>,
+    omitted_keys: Vec<&'static str>,
     /// The controller's arguments, or the saved inventory flags.
     #[serde(skip)]
     adopted_arguments: Vec<String>,
 }
 
 impl SettingsSource {
-    fn from_options(options: &Options) -> Self {
+    pub(super) fn from_options(options: &Options) -> Self {
         let origin = match options.policy.as_ref().map(|path| path.display().to_string()) {
             Some(path) if options.is_policy_from_variable => SettingsOrigin::Environment { path },
             Some(path) => SettingsOrigin::PolicyFlag { path },
@@ -78,6 +84,12 @@ impl SettingsSource {
             omitted_keys: Vec::new(),
             adopted_arguments: Vec::new(),
         }
+    }
+
+    /// `policy_text` is that of `--policy`.
+    pub(super) fn get_base_policy<'a>(&'a self, policy_text: Option<&'a str>) -> BasePolicy<'a> {
+        let yaml = policy_text.or(self.adopted_policy_text.as_deref()).unwrap_or("{}");
+        BasePolicy { yaml, omitted_keys: &self.omitted_keys }
     }
 
     /// The origin and the notes.
@@ -112,6 +124,7 @@ pub(super) async fn read_live_settings(
     clusters: &Clusters,
 ) -> anyhow::Result<(Settings, SettingsSource)> {
     let mut resolver = Resolver { options, source: SettingsSource::from_options(options), settings };
+    resolver.settings.flags.server_address = parse_server_address(clusters.main.get_server());
     if options.policy.is_some() {
         return Ok(resolver.into_result());
     }
@@ -133,6 +146,10 @@ pub(super) async fn read_live_settings(
         }
     }
     Ok(resolver.into_result())
+}
+
+fn parse_server_address(url: &str) -> Option<IpAddr> {
+    address::parse_address(url.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']))
 }
 
 /// Like [`resolve_live_settings`], for the controllers and the saved fixes in a dump.
@@ -213,7 +230,7 @@ impl Resolver<'_> {
         };
         let (mut policy, policy_text, controller) = read_controller()
             .map_err(|error| anyhow!("cannot adopt the settings of controller {id}: {error}; {OPT_OUT_HINT}"))?;
-        controller.extend_policy(&mut policy);
+        let flag_sources = controller.extend_policy(&mut policy, ValueSource::ControllerFlag);
         self.omit_unusable_keys(&mut policy, installation, candidates);
         if self.settings.recovery.is_some() && !(policy.approve_client && policy.approve_serving) {
             (policy.approve_client, policy.approve_serving) = (true, true);
@@ -228,6 +245,7 @@ impl Resolver<'_> {
             self.source.notes.push(note.into());
         }
         self.replace_settings(&options, policy)?;
+        self.settings.flags.value_sources.extend(flag_sources);
         self.source.adopted_policy_text = Some(policy_text.into());
         self.source.adopted_arguments = installation.expand_arguments();
         self.source.origin = SettingsOrigin::Controller { deployment: id };
@@ -269,6 +287,7 @@ impl Resolver<'_> {
         let context = || format!("cannot adopt {}", SettingsOrigin::SavedFixes);
         let policy_text = fixes.render_policy().with_context(context)?;
         let policy = Policy::parse(&policy_text).with_context(context)?;
+        let saved_sources: Vec<_> = list_policy_values(&policy).map(|value| (value, ValueSource::SavedFix)).collect();
         let mut options = self.options.clone();
         if let Some(flags) = fixes.inventory.as_ref().map(|inventory| &inventory.value) {
             if has_remote_inventory.is_none_or(|is_remote| is_remote == flags.remote) {
@@ -279,6 +298,7 @@ impl Resolver<'_> {
             }
         }
         self.replace_settings(&options, policy)?;
+        self.settings.flags.value_sources.extend(saved_sources);
         self.source.adopted_policy_text = Some(policy_text);
         self.source.adopted_arguments = vec![options.format_inventory_flags()];
         self.source.origin = SettingsOrigin::SavedFixes;
@@ -294,6 +314,7 @@ impl Resolver<'_> {
         settings.cluster_names = adopted.cluster_names;
         // The other `flags` stay: a suggested command with the same flags adopts the same settings.
         settings.flags.cluster_and_inventory = adopted.flags.cluster_and_inventory;
+        settings.flags.value_sources = adopted.flags.value_sources;
         Ok(())
     }
 }

@@ -92,23 +92,37 @@ pub(super) struct SavedCluster<'a> {
 }
 
 impl SavedCluster<'_> {
+    /// Also returns the objects of `--inventory-from`, if it was read to look for a controller.
+    pub(super) fn resolve_settings(
+        &self,
+        options: &Options,
+        mut settings: Settings,
+    ) -> anyhow::Result<(Settings, SettingsSource, Option<Objects>)> {
+        settings.flags.source = self.source.format_flags();
+        let inventory = match get_hosted_controller_id(options, &settings) {
+            Some(_) => self.source.read_inventory_dump(options, &settings)?,
+            None => None,
+        };
+        let [installations, hosted] = [Some(&self.objects), inventory.as_ref()]
+            .map(|objects| objects.map_or_default(|objects| list_saved_installations(&objects.whole_objects)));
+        let candidates = Candidates::from_dump(options, &settings, installations, hosted);
+        let saved = saved_fixes::find_config_map(&self.objects.whole_objects);
+        let (settings, settings_source) = resolve_dump_settings(options, settings, &candidates, saved.as_ref())?;
+        Ok((settings, settings_source, inventory))
+    }
+
     /// Returns the store with the latest time in the dump, and the source of its settings.
     pub(super) fn build_store(
         self,
         options: &Options,
-        mut settings: Settings,
+        settings: Settings,
     ) -> anyhow::Result<(Store, Timestamp, SettingsSource)> {
+        let (settings, settings_source, mut inventory) = self.resolve_settings(options, settings)?;
         let Self { source, mut objects } = self;
-        settings.flags.source = source.format_flags();
-        // Unless it may hold the controller, the inventory's dump is read with the adopted default namespace.
-        let may_hold_controller = get_hosted_controller_id(options, &settings).is_some();
-        let inventory = if may_hold_controller { source.read_inventory_dump(options, &settings)? } else { None };
-        let [installations, hosted] = [Some(&objects), inventory.as_ref()]
-            .map(|objects| objects.map_or_default(|objects| list_saved_installations(&objects.whole_objects)));
-        let candidates = Candidates::from_dump(options, &settings, installations, hosted);
-        let saved = saved_fixes::find_config_map(&objects.whole_objects);
-        let (settings, settings_source) = resolve_dump_settings(options, settings, &candidates, saved.as_ref())?;
-        let inventory = if may_hold_controller { inventory } else { source.read_inventory_dump(options, &settings)? };
+        if inventory.is_none() {
+            // Only now is the adopted default namespace known.
+            inventory = source.read_inventory_dump(options, &settings)?;
+        }
         inventory.into_iter().for_each(|inventory| objects.replace_inventory(inventory));
         warn_about_excluded_namespaces(&objects, &settings);
         let (saved_kinds, linked_kinds) = (objects.kinds.clone(), objects.list_missing_kinds());

@@ -1,108 +1,167 @@
-//! `diagnose --draft-policy`: the present policy plus the proven fixes, each with what to verify.
+//! The policy in effect as a file, for `policy show`, and with proposed additions, for
+//! `diagnose --draft-policy`.
 
-use std::collections::{HashMap, HashSet};
+use std::{
+    collections::{BTreeMap, btree_map::Entry},
+    fmt::Write,
+};
 
 use analysis::{
-    diagnosis::plan::{Addition, Plan},
     name_order::compute_sort_key,
+    plan::{CommandRenderer, Plan, Step},
 };
 use rules::{
-    decision::Verdict,
-    inventory::Host,
-    model::resource::{Key, Kind},
-    policy::PolicyError,
-    store::{Fix, Store},
+    policy::{Policy, PolicyError},
+    store::Store,
+    text,
 };
 use serde_json::{Value, json};
 
-use crate::policy_document::{CommentedValue, PolicyDocument, format_fields};
+use crate::{
+    policy_addition::{HostAddition, PolicyAddition, index_host_entries},
+    policy_document::{CommentedValue, PolicyDocument, format_fields},
+};
 
+/// Starts each line of a proposed addition.
+const ADDITION_PREFIX: &str = "#+ ";
 const HEADER: &str = "\
-# DRAFT: REVIEW BEFORE USE. It has the settings in effect, and the fixes that `diagnose` proved.
-# Each commented addition comes from requesters, and this file turns it into evidence. Verify it or delete it.
-# Unknown names and recovery are never listed here.
+# DRAFT. As printed it has the settings in effect, and approves nothing new.
+# Each proposed addition comes from requestors. To enable one that you have checked, delete the
+# first three characters of its lines.
 ";
-const HELD_COUNT_PREFIX: &str = "CSRs that stay held with every fix, even those in comments:";
-const SUGGESTION_PREFIX: &str = "Only its kubelet says so. To accept it, use this as its entry:";
+/// These start the comments that a draft generates, and that the next draft replaces.
+const CHECK_PREFIX: &str = "Proposed:";
+const ANNOTATION_PREFIX: &str = "Also proposed, outside the policy:";
 const NOT_ADOPTED_COMMENT: &str =
     "The controller has this setting. For the controller, restore it in place of any value that follows it:";
 
-/// `base_yaml` is the policy file in effect. Its values and comments are all kept, and its `omitted_keys`, which are not
-/// in effect, become comments.
-pub fn render_draft_policy(store: &Store, base_yaml: &str, omitted_keys: &[&str]) -> Result<String, PolicyError> {
-    let ((mut document, _), mut plan) =
-        (PolicyDocument::parse(if base_yaml.is_empty() { "{}" } else { base_yaml })?, Plan::new(store));
-    plan.add_policy_fixes();
-    let new_comments: HashSet<&str> = plan.additions.iter().map(|addition| &*addition.comment).collect();
+/// The policy file that the settings in effect started from.
+pub struct BasePolicy<'a> {
+    pub yaml: &'a str,
+    /// Its keys that are not in effect as written.
+    pub omitted_keys: &'a [&'static str],
+}
+
+impl BasePolicy<'_> {
+    /// Keeps the file's values and comments, and adds what flags contribute to `policy`.
+    pub fn build_document(&self, policy: &Policy) -> Result<PolicyDocument, PolicyError> {
+        let (mut document, _) = PolicyDocument::parse(self.yaml)?;
+        self.omitted_keys.iter().for_each(|key| document.comment_out(key, NOT_ADOPTED_COMMENT));
+        let lists: [(_, Vec<_>); 3] = [
+            ("domains", policy.domains.iter().map(|domain| domain.0.to_string()).collect()),
+            ("addressRanges", policy.address_ranges.iter().map(|range| range.0.to_string()).collect()),
+            ("dnsServers", policy.dns_servers.iter().map(|server| server.0.to_string()).collect()),
+        ];
+        for (key, values) in lists {
+            // A flag's values follow the file's.
+            let items = document.get_or_insert_list(key);
+            items.extend(values.into_iter().skip(items.len()).map(CommentedValue::new));
+        }
+        policy.renewal.iter().for_each(|renewal| document.set_renewal(renewal));
+        Ok(document)
+    }
+}
+
+/// `plan` is for `store`. The draft is valid with any of its additions enabled.
+pub fn render_draft_policy(store: &Store, plan: &Plan, base: &BasePolicy) -> Result<String, PolicyError> {
+    let mut document = base.build_document(&store.settings.policy)?;
     document.remove_comments(|comment| {
-        new_comments.contains(comment)
-            || [HELD_COUNT_PREFIX, SUGGESTION_PREFIX].iter().any(|it| comment.starts_with(it))
+        [CHECK_PREFIX, ANNOTATION_PREFIX, "+ "].iter().any(|prefix| comment.starts_with(prefix))
     });
-    omitted_keys.iter().for_each(|key| document.comment_out(key, NOT_ADOPTED_COMMENT));
-    add_flag_values(&mut document, store);
-    for Addition { fix, comment, .. } in &plan.additions {
-        let (key, value) = match fix {
-            Fix::TrustDomain(domain) => ("domains", domain.to_string()),
-            Fix::AddAddressRange(range) => ("addressRanges", range.to_string()),
-            _ => continue,
-        };
-        document.get_or_insert_list(key).push_mut(CommentedValue::new(value)).add_comment(comment);
+    let mut draft = Draft { document, hosts: BTreeMap::new(), final_lines: Vec::new() };
+    plan.steps.iter().for_each(|step| draft.add_step(step));
+    let Draft { mut document, hosts, mut final_lines } = draft;
+    propose_hosts(document.get_or_insert_list("hosts"), &store.settings.policy, hosts.into_values());
+    let declarations = plan.steps.iter().filter(|step| step.adds_evidence());
+    for command in CommandRenderer::new(store, &plan.steps).list_edit_commands(declarations) {
+        final_lines.push(format!("# {ANNOTATION_PREFIX} {}", text::escape_text(&command)));
     }
-    add_declarations(document.get_or_insert_list("hosts"), store, &plan.additions);
-    let held_count = plan.simulation.list_csrs(|outcome| outcome.verdict == Verdict::Hold).count();
-    Ok(document.render_yaml(&format!("{HEADER}# {HELD_COUNT_PREFIX} {held_count}.\n")))
+    let mut yaml = document.render_yaml(HEADER);
+    final_lines.iter().for_each(|line| _ = writeln!(yaml, "{line}"));
+    Ok(yaml)
 }
 
-/// Adds what flags contribute to the policy in effect.
-fn add_flag_values(document: &mut PolicyDocument, store: &Store) {
-    let policy = &store.settings.policy;
-    let lists: [(_, Vec<_>); 3] = [
-        ("domains", policy.domains.iter().map(|domain| domain.0.to_string()).collect()),
-        ("addressRanges", policy.address_ranges.iter().map(|range| range.0.to_string()).collect()),
-        ("dnsServers", policy.dns_servers.iter().map(|server| server.0.to_string()).collect()),
-    ];
-    for (key, values) in lists {
-        // A flag's values follow the file's.
-        let items = document.get_or_insert_list(key);
-        items.extend(values.into_iter().skip(items.len()).map(CommentedValue::new));
-    }
-    policy.renewal.iter().for_each(|renewal| document.set_renewal(renewal));
+struct Draft {
+    document: PolicyDocument,
+    /// All that the steps add to each entry of `hosts`, with their comments, by its sort key.
+    hosts: BTreeMap<Vec<u8>, (HostAddition, Vec<String>)>,
+    final_lines: Vec<String>,
 }
 
-fn add_declarations(entries: &mut Vec<CommentedValue>, store: &Store, additions: &[Addition]) {
-    let hosts: HashMap<Key, &Host> =
-        store.get_inventory().list_hosts().map(|host| (Fix::select_record(host), host)).collect();
-    let mut name_counts: HashMap<&str, usize> = HashMap::new();
-    hosts.keys().for_each(|key| *name_counts.entry(&key.name).or_default() += 1);
-    // The parsed entries are in the order of the file, and have normalized names.
-    let listed_indexes: HashMap<&str, usize> =
-        store.settings.policy.hosts.iter().enumerate().map(|(index, entry)| (entry.name.0.as_str(), index)).collect();
-    let mut new_entries: HashMap<&str, CommentedValue> = HashMap::new();
-    for addition in additions {
-        let Fix::Declare { record, names, addresses } = &addition.fix else { continue };
-        let listed = hosts.get(record).and_then(|host| host.get_record(Kind::PolicyHost));
-        let name = &*listed.map_or(record, |entry| &entry.key).name;
-        let entry = match listed_indexes.get(name) {
-            Some(index) => &mut entries[*index],
-            None => new_entries.entry(name).or_default(),
-        };
-        let mut extended = entry.value.clone().unwrap_or_else(|| json!({"name": name}));
-        for (key, added) in [("names", json!(names)), ("addresses", json!(addresses))] {
-            let values: Vec<Value> =
-                [&extended[key], &added].into_iter().filter_map(Value::as_array).flatten().cloned().collect();
-            if !values.is_empty() {
-                extended[key] = values.into();
+impl Draft {
+    fn add_step(&mut self, step: &Step) {
+        let comment = format!("{CHECK_PREFIX} {}", step.check);
+        let mut commented_keys = Vec::new();
+        for addition in step.get_fixes().iter().filter_map(PolicyAddition::from_fix) {
+            let (key, value) = match addition {
+                PolicyAddition::Domain { domain } => ("domains", json!(domain)),
+                PolicyAddition::AddressRange { range } => ("addressRanges", json!(range)),
+                PolicyAddition::Host(host) => {
+                    self.add_host(host, &comment);
+                    continue;
+                }
+                PolicyAddition::TrustRegisteredNodes => {
+                    self.propose_registered_nodes(&comment);
+                    continue;
+                }
+            };
+            let item = self.document.get_or_insert_list(key).push_mut(CommentedValue::default());
+            if !commented_keys.contains(&key) {
+                commented_keys.push(key);
+                item.add_comment(&comment);
+            }
+            item.trailing_lines.push(format!("{ADDITION_PREFIX}  - {value}"));
+        }
+    }
+
+    fn propose_registered_nodes(&mut self, comment: &str) {
+        // The key must not be repeated, and a document without any key would be written as `{}`.
+        self.document.get_or_insert_value("trustRegisteredNodes").value = None;
+        self.document.get_or_insert_value("addressRanges").value.get_or_insert(json!([]));
+        self.final_lines.push(format!("# {}", text::escape_text(comment)));
+        self.final_lines.push(format!("{ADDITION_PREFIX}trustRegisteredNodes: true"));
+    }
+
+    fn add_host(&mut self, host: HostAddition, comment: &str) {
+        match self.hosts.entry(compute_sort_key(host.name.as_str())) {
+            Entry::Vacant(entry) => _ = entry.insert((host, vec![comment.into()])),
+            Entry::Occupied(entry) => {
+                let (combined, comments) = entry.into_mut();
+                combined.names.extend(host.names);
+                combined.addresses.extend(host.addresses);
+                comments.push(comment.into());
             }
         }
-        entry.add_comment(&addition.comment);
-        // An entry selects every object of its name, in any namespace.
-        if addition.is_enabled && name_counts.get(name).is_none_or(|count| *count == 1) {
-            entry.value = Some(extended);
-        } else {
-            entry.add_comment(&format!("{SUGGESTION_PREFIX} - {{{}}}", format_fields(&extended).join(", ")));
-        }
     }
-    let mut new_entries: Vec<_> = new_entries.into_iter().collect();
-    new_entries.sort_by_cached_key(|(name, _)| compute_sort_key(name));
-    entries.extend(new_entries.into_iter().map(|(_, entry)| entry));
+}
+
+/// `entries` are those of `policy`.
+fn propose_hosts(
+    entries: &mut Vec<CommentedValue>,
+    policy: &Policy,
+    hosts: impl Iterator<Item = (HostAddition, Vec<String>)>,
+) {
+    let indexes = index_host_entries(policy);
+    for (host, comments) in hosts {
+        let entry = if let Some(index) = indexes.get(&host.name) {
+            propose_values(&mut entries[*index], &host);
+            &mut entries[*index]
+        } else {
+            let entry = entries.push_mut(CommentedValue::default());
+            entry.trailing_lines.push(format!("{ADDITION_PREFIX}  - {{{}}}", format_fields(&json!(host)).join(", ")));
+            entry
+        };
+        comments.iter().for_each(|comment| entry.add_comment(comment));
+    }
+}
+
+/// Writes each list that `host` extends with one value a line, so that a line can be a comment.
+fn propose_values(entry: &mut CommentedValue, host: &HostAddition) {
+    for (key, added) in host.list_values().into_iter().filter(|(_, added)| !added.is_empty()) {
+        let present = entry.value.as_mut().and_then(Value::as_object_mut).and_then(|fields| fields.remove(key));
+        let present = present.as_ref().and_then(Value::as_array).into_iter().flatten();
+        entry.trailing_lines.push(format!("    {key}:"));
+        entry.trailing_lines.extend(present.map(|value| format!("      - {value}")));
+        entry.trailing_lines.extend(added.iter().map(|value| format!("{ADDITION_PREFIX}      - {value}")));
+    }
 }

@@ -2,9 +2,9 @@
 
 use analysis::{
     evidence_text,
-    identification::format_declaration_step,
-    proof::Simulation,
+    plan::{CsrFix, plan_declaration},
     reason_text,
+    simulation::Simulation,
     suggestions::{self, HostSuggester},
 };
 use rules::{
@@ -56,7 +56,8 @@ struct CandidateEntry {
     step: String,
     command: Option<String>,
     /// What the declaration achieved on a copy of the store. `None` if it is not suggested.
-    proof: Option<String>,
+    #[serde(rename = "proof")]
+    simulation_result: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -115,27 +116,14 @@ fn list_candidates(store: &Store, decision: &Decision) -> Vec<CandidateEntry> {
         return Vec::new();
     }
     let simulation = Simulation::new(store);
-    let build_entry = |suggestions::Candidate { host, description, proposal }| {
-        let (step, command, proof) = (String::new(), None, None);
-        let mut entry = CandidateEntry { host: host.to_string(), description, step, command, proof };
-        let Some(proposal) = proposal else {
-            entry.step = "do not declare the name on it.".into();
-            return entry;
+    let build_entry = |suggestions::Candidate { host, description, is_plausible }| {
+        let fix = if is_plausible { plan_declaration(&simulation, decision.csr, host) } else { None };
+        let (step, command, simulation_result) = match fix {
+            Some(CsrFix::Simulated { remedy, result }) => (remedy.advice, remedy.command, Some(result)),
+            Some(CsrFix::Withheld(advice)) => (advice, None, None),
+            None => ("Do not declare the name on it.".into(), None, None),
         };
-        match simulation.prove_proposals(&[&proposal]) {
-            (Some(trial), _) => {
-                if let Some(step) = proposal.fixes.first().and_then(|fix| format_declaration_step(store, host, fix)) {
-                    (entry.step, entry.command) = (text::escape_text(&step.advice), step.command);
-                }
-                let outcome = trial.describe_outcomes(std::iter::once(&*decision.csr.name));
-                entry.proof = Some(format!("Tested on a copy of the objects, this {outcome}."));
-            }
-            (None, rejections) => {
-                let rejection = text::format_list(rejections.iter().flatten());
-                entry.step = text::escape_text(&format!("do not declare the name on it: that {rejection}."));
-            }
-        }
-        entry
+        CandidateEntry { host: host.to_string(), description, step, command, simulation_result }
     };
     HostSuggester::new(&simulation).list_candidates(decision).into_iter().map(build_entry).collect()
 }
@@ -190,11 +178,10 @@ impl ExplainReport {
             writer.write_heading("Nearest hosts");
         }
         for candidate in &self.candidates {
-            let CandidateEntry { host, description, step, command, proof } = candidate;
-            let condition = if proof.is_some() { ". If its console shows that this is its name," } else { ";" };
-            writer.write_paragraph("  - ", PLAIN, &format!("{host}: {description}{condition} {step}"));
+            let CandidateEntry { host, description, step, command, simulation_result } = candidate;
+            writer.write_paragraph("  - ", PLAIN, &format!("{host}: {description}. {step}"));
             command.iter().for_each(|command| writer.write_command(6, command));
-            proof.iter().for_each(|proof| writer.write_paragraph("    ", PLAIN, proof));
+            simulation_result.iter().for_each(|result| writer.write_paragraph("    ", PLAIN, result));
         }
     }
 }

@@ -9,10 +9,11 @@ use std::{
 use analysis::{
     decision_text,
     name_order::{compute_sort_key, group_by_key, sort_names, strip_namespace},
-    proof::{Simulation, convert_remedy},
+    plan::{CsrFix, plan_csr_fixes},
     reason_text,
-    remedy_proofs::{RemedyProof, prove_remedies},
+    remedy::get_remedy,
     remedy_text::{self, RemedyText},
+    simulation::Simulation,
     suggestions::{self, HostSuggester},
 };
 use jiff::Timestamp;
@@ -42,8 +43,12 @@ pub const MIN_GROUP_SIZE: usize = 3;
 /// Equal for holds of different hosts that have the same cause.
 fn hash_cause(decision: &Decision) -> u64 {
     let codes = decision.list_codes();
-    let name = decision.csr.node.as_ref().filter(|_| codes.contains(&Code::UntrustedDomain));
+    let name = if codes.contains(&Code::UntrustedDomain) { decision.csr.node.as_ref() } else { None };
     hash_value(&(decision.csr.csr_type.get_kind(), &codes, name.map(|name| name.get_domain())))
+}
+
+fn needs_simulation(decision: &Decision) -> bool {
+    decision.list_reasons().any(|reason| get_remedy(decision, reason).can_be_simulated())
 }
 
 #[derive(Serialize)]
@@ -57,10 +62,16 @@ struct ReasonEntry {
     advice: String,
     /// Whether the remedy can be applied to a copy of the store.
     #[serde(skip)]
-    is_provable: bool,
+    can_be_simulated: bool,
 }
 
 impl ReasonEntry {
+    fn set_remedy(&mut self, remedy: RemedyText) {
+        self.remedy = remedy.to_string();
+        self.advice = remedy.advice;
+        self.command = remedy.command;
+    }
+
     fn new<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Self {
         let remedy_text = remedy_text::format_remedy(decision, reason);
         let remedy = remedy_text.to_string();
@@ -71,7 +82,7 @@ impl ReasonEntry {
             remedy,
             command,
             advice,
-            is_provable: !convert_remedy(decision, reason).is_empty(),
+            can_be_simulated: get_remedy(decision, reason).can_be_simulated(),
         }
     }
 }
@@ -93,8 +104,8 @@ pub struct CsrEntry {
     #[serde(skip_serializing_if = "Option::is_none")]
     unchecked_sans: Option<usize>,
     /// What the remedies achieved on a copy of the store.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    proof: Option<String>,
+    #[serde(rename = "proof", skip_serializing_if = "Option::is_none")]
+    simulation_result: Option<String>,
     /// The evidence for an approval, or why the CSR is ignored.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(super) message: Option<String>,
@@ -122,7 +133,7 @@ impl From<&Decision<'_>> for CsrEntry {
             omitted_reasons: Some(decision.omitted_reason_count).filter(|count| *count > 0),
             unchecked_sans: Some(csr.parsed.dropped_san_count).filter(|count| *count > 0),
             message: (verdict != Verdict::Hold).then(|| decision_text::format_summary(decision)),
-            proof: None,
+            simulation_result: None,
             nearest: Vec::new(),
             requestor: text::escape_text(&csr.spec.username),
             created: csr.spec.created_at,
@@ -133,21 +144,28 @@ impl From<&Decision<'_>> for CsrEntry {
 }
 
 impl CsrEntry {
-    /// Proves the remedies of this one CSR, on a copy of the store.
+    /// Simulates the remedies of this one CSR, on a copy of the store.
     pub fn with_proven_remedies(decision: &Decision) -> Self {
-        let proofs = prove_remedies(&Simulation::new(decision.store), vec![decision.csr]);
-        Self::from(decision).with_proof(proofs.values().next())
+        if !needs_simulation(decision) {
+            return Self::from(decision);
+        }
+        let fixes = plan_csr_fixes(&Simulation::new(decision.store), [decision.csr]);
+        Self::from(decision).with_fix(fixes.values().next())
     }
 
-    fn with_proof(mut self, proof: Option<&Arc<RemedyProof>>) -> Self {
-        match proof.map(|proof| &**proof) {
-            Some(RemedyProof::Proven(sentence)) => self.proof = Some(sentence.clone()),
-            Some(RemedyProof::Withheld(advice)) => {
-                for reason in self.reasons.iter_mut().filter(|reason| reason.is_provable) {
-                    (reason.remedy, reason.advice, reason.command) = (advice.clone(), advice.clone(), None);
-                }
+    /// Replaces the remedies that can be simulated with the planner's.
+    fn with_fix(mut self, fix: Option<&CsrFix>) -> Self {
+        let Some(fix) = fix else { return self };
+        for reason in self.reasons.iter_mut().filter(|reason| reason.can_be_simulated) {
+            match fix {
+                // The reason's own advice is more specific.
+                CsrFix::Simulated { remedy, .. } if remedy.command.is_some() && remedy.command == reason.command => {}
+                CsrFix::Simulated { remedy, .. } => reason.set_remedy(remedy.clone()),
+                CsrFix::Withheld(advice) => reason.set_remedy(RemedyText { advice: advice.clone(), command: None }),
             }
-            None => {}
+        }
+        if let CsrFix::Simulated { result, .. } = fix {
+            self.simulation_result = Some(result.clone());
         }
         self
     }
@@ -177,7 +195,7 @@ impl CsrEntry {
             writer.write_paragraph(LABEL, SUCCESS_STYLE, &reason.advice);
             reason.command.iter().for_each(|command| writer.write_command(LABEL.len() + 2, command));
         }
-        self.proof.iter().for_each(|proof| writer.write_paragraph("       ", PLAIN, proof));
+        self.simulation_result.iter().for_each(|result| writer.write_paragraph("       ", PLAIN, result));
     }
 }
 
@@ -200,6 +218,7 @@ struct Row<'a> {
     label: String,
     reasons_hash: u64,
     cause_hash: u64,
+    needs_simulation: bool,
     nearest: Vec<String>,
     outcome: Option<WriteOutcome>,
 }
@@ -214,7 +233,7 @@ pub struct ApproveReport<'a> {
     store: &'a Store,
     /// Oldest first.
     rows: Vec<Row<'a>>,
-    proofs: HashMap<Arc<str>, Arc<RemedyProof>>,
+    fixes: HashMap<Arc<str>, CsrFix>,
     is_dry_run: bool,
     now: Timestamp,
 }
@@ -242,6 +261,7 @@ impl<'a> ApproveReport<'a> {
                 },
                 reasons_hash: decision.hash_reasons(),
                 cause_hash: hash_cause(&decision),
+                needs_simulation: needs_simulation(&decision),
                 nearest: Vec::new(),
                 outcome: outcomes.remove(&csr.name),
             };
@@ -266,9 +286,9 @@ impl<'a> ApproveReport<'a> {
         };
         let mut rows: Vec<Row> = csrs.map(build_row).collect();
         rows.sort_unstable_by(|a, b| (a.csr.spec.created_at, &a.csr.name).cmp(&(b.csr.spec.created_at, &b.csr.name)));
-        let held: Vec<&Csr> = rows.iter().filter(|row| row.verdict == Verdict::Hold).map(|row| row.csr).collect();
-        let proofs = if held.is_empty() { HashMap::new() } else { prove_remedies(&simulation, held) };
-        Self { store, rows, proofs, is_dry_run, now }
+        let held: Vec<&Csr> = rows.iter().filter(|row| row.needs_simulation).map(|row| row.csr).collect();
+        let fixes = if held.is_empty() { HashMap::new() } else { plan_csr_fixes(&simulation, held) };
+        Self { store, rows, fixes, is_dry_run, now }
     }
 
     /// The first error that kept an approval from being written.
@@ -286,7 +306,7 @@ impl<'a> ApproveReport<'a> {
             host: row.host.clone(),
             nearest: row.nearest.clone(),
             error: row.get_error().map(text::escape_text),
-            ..CsrEntry::from(&decide_csr(self.store, row.csr)).with_proof(self.proofs.get(&row.csr.name))
+            ..CsrEntry::from(&decide_csr(self.store, row.csr)).with_fix(self.fixes.get(&row.csr.name))
         };
         match &row.outcome {
             Some(WriteOutcome::Approved { message, .. }) => {

@@ -1,12 +1,10 @@
 //! The report of `diagnose`: the root causes, each with its evidence, its hosts and one fix.
 
-mod addresses;
 mod cluster_causes;
-mod declarations;
 mod other_approvers;
-pub mod plan;
+mod plan_causes;
 
-use std::{cmp::Reverse, sync::Arc};
+use std::{cmp::Reverse, collections::HashSet};
 
 use jiff::Timestamp;
 use rules::{
@@ -17,9 +15,12 @@ use rules::{
 };
 use serde::Serialize;
 
-use self::plan::Plan;
 pub use self::{cluster_causes::ApprovalFailures, other_approvers::OtherApprovers};
-use crate::name_order::sort_names;
+use crate::{
+    name_order::sort_names,
+    plan::{CommandRenderer, Plan, PlanResult, Step, addresses},
+    simulation::Simulation,
+};
 
 /// What the caller knows about the run.
 pub struct DiagnosisInputs {
@@ -43,16 +44,17 @@ pub struct Cause {
     pub fix: String,
     pub commands: Vec<String>,
     /// What deciding again with the fix showed.
-    pub proof: Option<String>,
-    /// The held CSRs that the fix was proven on.
+    #[serde(rename = "proof")]
+    pub simulation_result: Option<String>,
+    /// Whether `commands` are part of the report's `next_commands`.
     #[serde(skip)]
-    pub csr_names: Vec<Arc<str>>,
+    pub is_planned: bool,
 }
 
 impl Cause {
     fn escape_and_sort(mut self) -> Self {
         let texts = [&mut self.title, &mut self.evidence, &mut self.fix].into_iter();
-        for value in texts.chain(&mut self.commands).chain(&mut self.hosts).chain(&mut self.proof) {
+        for value in texts.chain(&mut self.commands).chain(&mut self.hosts).chain(&mut self.simulation_result) {
             *value = text::escape_text(value);
         }
         Self { hosts: sort_names(self.hosts), ..self }
@@ -74,21 +76,28 @@ pub struct DiagnosisReport {
     /// The live hosts that accept the shared bootstrap credential.
     pub shared_credential_hosts: Vec<String>,
     pub notes: Vec<String>,
-    /// Drafts the policy that combines the fixes, and approves with it. Empty if no fix is a policy change.
+    /// Confirms and saves the planned fixes. `None` for a dump, or if no fix needs that.
+    pub apply_command: Option<String>,
+    /// Apply every planned fix without saving it, and approve. Empty if no fix is planned.
     pub next_commands: Vec<String>,
+    /// What `next_commands` achieved on a copy of the store.
+    pub next_result: Option<PlanResult>,
 }
 
 impl DiagnosisReport {
     pub fn new(store: &Store, inputs: &DiagnosisInputs) -> Self {
-        let mut plan = Plan::new(store);
-        let held_count = plan.simulation.list_csrs(|outcome| outcome.verdict == Verdict::Hold).count();
-        let unapproved = plan.describe_unapproved_csrs();
-        plan.add_policy_fixes();
-        plan.add_recovery();
-        let next_commands = if plan.additions.is_empty() { Vec::new() } else { list_next_commands(store) };
+        let base = Simulation::new(store);
+        let held_count = base.list_csrs(|outcome| outcome.verdict == Verdict::Hold).count();
+        let plan = Plan::from_simulation(&base, inputs.now, &HashSet::new());
+        let renderer = CommandRenderer::new(store, &plan.steps);
+        let next_commands = if plan.steps.is_empty() { Vec::new() } else { renderer.list_script(&plan.steps) };
+        let approval = next_commands.last().map_or("", String::as_str);
+        let mut causes = plan_causes::list_fixed_causes(&plan, &renderer, approval);
+        causes.extend(plan_causes::list_remaining_causes(&plan));
+        causes.extend(plan_causes::describe_unapproved_csrs(&base));
         let (approver_causes, notes) = other_approvers::describe_approvers(store, &inputs.other_approvers);
         let cluster_causes = cluster_causes::list_causes(store, &plan.simulation.store, inputs);
-        let causes = plan.into_causes().into_iter().chain(unapproved).chain(cluster_causes).chain(approver_causes);
+        let causes = causes.into_iter().chain(cluster_causes).chain(approver_causes);
         let mut causes: Vec<Cause> = causes.map(Cause::escape_and_sort).collect();
         causes.sort_by_key(|cause| Reverse(cause.hosts.len()));
         Self {
@@ -102,7 +111,9 @@ impl DiagnosisReport {
             causes,
             shared_credential_hosts: other_approvers::list_shared_credential_hosts(store),
             notes: notes.iter().map(|note| text::escape_text(note)).collect(),
-            next_commands,
+            apply_command: format_apply_command(store, &plan),
+            next_result: (!plan.steps.is_empty()).then(|| plan.get_result()),
+            next_commands: next_commands.iter().map(|command| text::escape_text(command)).collect(),
         }
     }
 
@@ -115,15 +126,10 @@ fn list_own_hosts(store: &Store) -> impl Iterator<Item = &Host> {
     store.get_inventory().list_hosts().filter(|host| !matches!(host.status, HostStatus::Foreign(_)))
 }
 
-fn list_next_commands(store: &Store) -> Vec<String> {
+fn format_apply_command(store: &Store, plan: &Plan) -> Option<String> {
     let flags = &store.settings.flags;
-    // The draft contains the present policy, and a redirection must not truncate that file.
-    let file = if flags.own.contains("draft-policy.yaml") { "draft-policy-2.yaml" } else { "draft-policy.yaml" };
-    let mode = if flags.source.is_empty() { " --wait" } else { &flags.source };
-    vec![
-        format!("metal-csr-approver diagnose --draft-policy{}{} > {file}", flags.source, flags.own),
-        format!("metal-csr-approver approve{mode}{} --policy {file}", flags.cluster_and_inventory),
-    ]
+    let is_applicable = flags.source.is_empty() && plan.steps.iter().any(Step::adds_evidence);
+    is_applicable.then(|| format!("metal-csr-approver diagnose --apply{}", flags.own))
 }
 
 /// The settings that are not empty or at their default.
@@ -141,6 +147,7 @@ fn list_settings(store: &Store) -> Vec<String> {
         ("dnsServers", text::format_list(policy.dns_servers.iter().map(|server| server.0))),
         ("recoverUntil", text::format_list(policy.recover_until.iter().map(|time| time.0))),
         ("listed hosts", text::format_list(Some(policy.hosts.len()).filter(|count| *count > 0))),
+        ("trustRegisteredNodes", text::format_list(policy.trust_registered_nodes.then_some(true))),
         ("renewal", text::format_list(policy.renewal.as_ref().map(|_| "on"))),
         ("limits", text::format_list(has_limits.then_some("set"))),
         ("requireHostCredential", text::format_list(policy.require_host_credential.then_some(true))),

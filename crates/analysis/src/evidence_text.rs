@@ -8,6 +8,8 @@ use rules::{
     text::{self, quote_text},
 };
 
+use crate::source_text::format_source;
+
 /// The hosts of `hosts` other than `except`, each as `format_host` gives it.
 pub fn format_other_hosts<'a>(
     hosts: &HostSet<'a>,
@@ -55,14 +57,14 @@ pub fn format_passed_check(decision: &Decision, check: &PassedCheck) -> String {
             format!("no Node matches host {host}, and no status.nodeRef of this installation is set")
         }
         PassedCheck::NotClaimed(host) => format!("no other name has a prior claim to host {host}"),
-        PassedCheck::NodeName { name, source } => format!("{name} {source}"),
+        PassedCheck::NodeName { name, source } => format!("{name} {}", format_source(decision, Some(name), source)),
         PassedCheck::InTime { end, is_retry } => {
             let prefix = if *is_retry { "a retry of a CSR " } else { "" };
             format!("{prefix}created inside the join window, which ends at {} ({end})", end.time)
         }
         PassedCheck::Recovery(source) => format!("recovery authorized by {source}"),
-        PassedCheck::DnsSan { name, source } => format!("{name} ({source})"),
-        PassedCheck::IpSan { address, source } => format!("{address} ({source})"),
+        PassedCheck::DnsSan { name, source } => format!("{name} ({})", format_source(decision, Some(name), source)),
+        PassedCheck::IpSan { address, source } => format!("{address} ({})", format_source(decision, None, source)),
     }
 }
 

@@ -1,5 +1,5 @@
-//! Finds the host that an unmatched name probably belongs to, and the declaration that would match it. For people
-//! only: no decision reads it.
+//! Finds the host that an unmatched name probably belongs to. For people only: no decision
+//! reads it.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -7,27 +7,25 @@ use std::{
 };
 
 use rules::{
-    decision::{Code, decide_csr},
     inventory::Host,
     model::{
         csr::{Csr, CsrType},
         name::Name,
         resource::{Key, Kind},
     },
-    store::{Fix, Store, TrackingReader},
+    store::{Store, TrackingReader},
 };
 
-use crate::{
-    proof::{Proposal, Simulation},
-    remedy_text::{RemedyText, format_declaration},
-};
+use crate::{root_cause::find_requestor_host, simulation::Simulation};
 
-/// A kubelet has a few addresses. More than this are not declared together with its name.
-const MAX_DECLARED_ADDRESSES: usize = 8;
+/// A kubelet has a few addresses. More than this are not compared with the inventory.
+const MAX_COMPARED_ADDRESSES: usize = 8;
 
 /// Why a name may belong to a host, strongest first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Indication {
+    /// The host's own credential sent the CSR.
+    Requestor,
     /// The host's object name ends with the name's first label.
     ObjectName,
     NodeRef,
@@ -37,6 +35,7 @@ pub enum Indication {
 impl Indication {
     pub fn describe(self) -> String {
         match self {
+            Self::Requestor => "it sent the CSR with its own credential".into(),
             Self::ObjectName => "its object name ends with that first label".into(),
             Self::NodeRef => "its Machine's status.nodeRef names that Node".into(),
             Self::Address(address) => format!("it has {address}"),
@@ -76,13 +75,18 @@ impl<'a> HostIdentifier<'a> {
 
     /// Each host that something ties to `csr`. A host can occur more than once.
     pub fn list_indications(&self, csr: &Csr, name: &Name) -> Vec<(&'a Host, Indication)> {
+        if let Some(host) = find_requestor_host(self.store, csr) {
+            // No other host accepts that credential.
+            return vec![(host, Indication::Requestor)];
+        }
         let get_only = |hosts: Option<&Vec<&'a Host>>| hosts.filter(|hosts| hosts.len() == 1).map(|hosts| hosts[0]);
         let by_suffix = get_only(name.get_first_label().and_then(|label| self.by_suffix.get(label)));
         let by_node_ref = get_only(self.by_node_ref.get(name.as_str()));
         let reader = TrackingReader::new(self.store);
-        let addresses = csr.parsed.addresses.iter().filter(|_| csr.csr_type == CsrType::Serving);
+        let addresses = if csr.csr_type == CsrType::Serving { &csr.parsed.addresses[..] } else { &[] };
         let by_address = addresses
-            .take(MAX_DECLARED_ADDRESSES)
+            .iter()
+            .take(MAX_COMPARED_ADDRESSES)
             .filter_map(|address| Some((reader.find_sole_owner(*address)?, Indication::Address(*address))));
         let by_name = [by_suffix.zip(Some(Indication::ObjectName)), by_node_ref.zip(Some(Indication::NodeRef))];
         by_name.into_iter().flatten().chain(by_address).collect()
@@ -93,9 +97,9 @@ impl<'a> HostIdentifier<'a> {
         let node_created_at = self.store.get_nodes().get(name).and_then(|node| node.created_at);
         let provisioned_at = host.get_record(Kind::BareMetalHost).and_then(|record| record.started_at);
         let mut referrers = self.by_node_ref.get(name.as_str()).into_iter().flatten();
-        self.claimed_hosts.contains(host.get_key())
-            || node_created_at.is_some() && node_created_at < provisioned_at
-            || referrers.any(|referrer| !referrer.is_same(host))
+        let is_node_older = node_created_at.is_some() && node_created_at < provisioned_at;
+        let is_node_of_another_host = referrers.any(|referrer| !referrer.is_same(host));
+        self.claimed_hosts.contains(host.get_key()) || is_node_older || is_node_of_another_host
     }
 
     /// The host that every indication agrees on, with the strongest indication.
@@ -105,20 +109,4 @@ impl<'a> HostIdentifier<'a> {
         let is_unanimous = indications.iter().all(|(other, _)| other.is_same(host));
         (is_unanimous && !self.is_host_in_use(host, name)).then_some((host, indication))
     }
-
-    /// Declares `name` on `host`, with the addresses of a serving CSR that no other host or Node has.
-    pub fn build_proposal(&self, csr: &Csr, name: &Name, host: &Host) -> Proposal {
-        let mut addresses = crate::remedy::list_unowned_addresses(&decide_csr(self.store, csr));
-        addresses.truncate(MAX_DECLARED_ADDRESSES);
-        Proposal {
-            fixes: vec![Fix::Declare { record: Fix::select_record(host), names: vec![name.clone()], addresses }],
-            targets: vec![(csr.name.clone(), Code::NoMatchingHost)],
-        }
-    }
-}
-
-/// The step for a [`Fix::Declare`] on `host`.
-pub fn format_declaration_step(store: &Store, host: &Host, fix: &Fix) -> Option<RemedyText> {
-    let Fix::Declare { names, addresses, .. } = fix else { return None };
-    Some(format_declaration(store, host, names, addresses))
 }

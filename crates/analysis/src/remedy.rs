@@ -1,4 +1,4 @@
-//! The change that would resolve a reason. `report` renders it as a command.
+//! The change that would resolve a reason. `remedy_text` renders it as a command.
 
 use std::net::IpAddr;
 
@@ -10,8 +10,11 @@ use rules::{
     store::{Reservation, TrackingReader},
 };
 
-/// A running kubelet rewrites its heartbeat every 5 minutes.
-const MAX_HEARTBEAT_AGE: SignedDuration = SignedDuration::from_mins(15);
+use crate::{
+    heartbeat::MAX_HEARTBEAT_AGE,
+    root_cause::{find_requestor_host, find_root_cause},
+    safeguards::{ENDPOINT_ADVICE, find_declaration_objection},
+};
 
 #[derive(Clone, PartialEq)]
 pub enum Remedy<'a> {
@@ -34,12 +37,44 @@ pub enum Remedy<'a> {
     ListHosts,
     /// Give the host a requestor of its own.
     CreateCredential(&'a Host),
+    /// The declaration that would resolve the reason must not be suggested. This advice replaces it.
+    Withheld(String),
     /// No declaration or authorization resolves the reason.
     Manual,
 }
 
+impl Remedy<'_> {
+    /// Whether the planner can apply it to a copy of the store.
+    pub fn can_be_simulated(&self) -> bool {
+        matches!(
+            self,
+            Self::DeclareNames { .. }
+                | Self::DeclareAddresses { .. }
+                | Self::RecoverHost(_)
+                | Self::RecoverCsr(_)
+                | Self::RecoverNode(_)
+                | Self::DeleteNode { .. }
+        )
+    }
+}
+
 /// The remedy for one of this decision's reasons.
 pub fn get_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {
+    let remedy = select_remedy(decision, reason);
+    if remedy.can_be_simulated() && find_root_cause(decision).is_some() {
+        return Remedy::Manual;
+    }
+    let objection = match &remedy {
+        Remedy::DeclareNames { names, .. } => {
+            find_declaration_objection(decision, names, &list_unowned_addresses(decision))
+        }
+        Remedy::DeclareAddresses { addresses, .. } => find_declaration_objection(decision, &[], addresses),
+        _ => None,
+    };
+    objection.map_or(remedy, Remedy::Withheld)
+}
+
+fn select_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {
     let csr_name = &*decision.csr.name;
     if decision.recovered_node.is_some() || decision.host.is_some_and(Host::is_node) {
         // No declaration on a host affects a Node that matches none.
@@ -53,14 +88,9 @@ pub fn get_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a
         Reason::NoMatchingHost(name) => get_unmatched_name_remedy(decision, name),
         Reason::HostCredentialRequired(host) => Remedy::CreateCredential(host),
         Reason::UntrustedDomain { name, host } => Remedy::DeclareNames { host, names: vec![name.clone()] },
-        Reason::ReservedName { ref name, reservation: Reservation::ControlPlaneEndpoint(_), host: Some(host) } => {
-            match name.as_str().parse() {
-                Ok(address) => Remedy::DeclareAddresses { host, addresses: vec![address] },
-                Err(_) => Remedy::DeclareNames { host, names: vec![name.clone()] },
-            }
-        }
-        Reason::ReservedAddress { address, reservation: Reservation::ControlPlaneEndpoint(_), host: Some(host) } => {
-            Remedy::DeclareAddresses { host, addresses: vec![address] }
+        Reason::ReservedName { reservation: Reservation::ControlPlaneEndpoint(_), .. }
+        | Reason::ReservedAddress { reservation: Reservation::ControlPlaneEndpoint(_), .. } => {
+            Remedy::Withheld(ENDPOINT_ADVICE.into())
         }
         Reason::NameNotInInventory { host, .. } => {
             Remedy::DeclareNames { host, names: decision.undeclared_sans.names.clone() }
@@ -74,13 +104,24 @@ pub fn get_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a
         | Reason::DanglingNodeRef { host, .. }
         | Reason::JoinWindowClosed { host, is_recoverable: true, .. }
         | Reason::MissingJoinUntil(host) => Remedy::RecoverHost(host),
+        // The remedy for the host's Node also reopens the window.
+        Reason::JoinWindowClosed { .. } => {
+            let others = decision.list_reasons().filter(|other| !matches!(other, Reason::JoinWindowClosed { .. }));
+            let mut remedies = others.map(|other| select_remedy(decision, other));
+            remedies
+                .find(|remedy| {
+                    matches!(remedy, Remedy::RecoverHost(_) | Remedy::DeleteNode { needs_recovery: true, .. })
+                })
+                .unwrap_or(Remedy::Manual)
+        }
         Reason::HostAlreadyClaimed { has_node: false, .. } => Remedy::RecoverCsr(csr_name),
         _ => Remedy::Manual,
     }
 }
 
 fn get_unmatched_name_remedy<'a>(decision: &Decision<'a>, name: &'a Name) -> Remedy<'a> {
-    if let Some(host) = find_node_ref_host(decision, name) {
+    if let Some(host) = find_requestor_host(decision.store, decision.csr).or_else(|| find_node_ref_host(decision, name))
+    {
         Remedy::DeclareNames { host, names: vec![name.clone()] }
     } else if is_recoverable_node(&TrackingReader::new(decision.store), decision.csr, name) {
         Remedy::RecoverNode(name)

@@ -53,6 +53,9 @@ pub fn format_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy
         };
     }
     let remedy = remedy::get_remedy(decision, reason);
+    if let Remedy::Withheld(advice) = &remedy {
+        return RemedyText { advice: text::escape_text(advice), command: None };
+    }
     let step = format_step(decision, &remedy);
     let advice = format_conditional_advice(decision, reason, &remedy)
         .or_else(|| format_situational_advice(decision, reason, &remedy))
@@ -88,9 +91,9 @@ fn format_step(decision: &Decision, remedy: &Remedy) -> RemedyText {
                 RemedyText { advice: "delete the Node:".into(), command: Some(deletion) }
             }
         }
-        Remedy::RecoverNode(_) => RemedyText {
-            advice: "authorize the recovery of every unreachable Node:".into(),
-            command: Some(format_own_command(store, "approve --recover --wait", None)),
+        Remedy::RecoverNode(node) => RemedyText {
+            advice: "authorize its recovery:".into(),
+            command: Some(format_own_command(store, &format!("approve --recover --wait --host {node}"), None)),
         },
         Remedy::ListHosts if store.get_nodes().is_empty() => RemedyText { advice: String::new(), command: None },
         Remedy::ListHosts => RemedyText {
@@ -113,7 +116,7 @@ fn format_step(decision: &Decision, remedy: &Remedy) -> RemedyText {
                 command: Some(format_own_command(store, &arguments, Some(csr_name))),
             }
         }
-        Remedy::Manual => RemedyText { advice: String::new(), command: None },
+        Remedy::Withheld(_) | Remedy::Manual => RemedyText { advice: String::new(), command: None },
     }
 }
 

@@ -6,10 +6,7 @@ use rules::{
     store::TrackingReader,
 };
 
-use crate::{
-    identification::HostIdentifier,
-    proof::{Proposal, Simulation},
-};
+use crate::{identification::HostIdentifier, simulation::Simulation};
 
 const MAX_CANDIDATES: usize = 3;
 /// Of the normalized Levenshtein similarity. Below this, two names are treated as unrelated.
@@ -18,8 +15,8 @@ const MIN_SIMILARITY: f64 = 0.5;
 pub struct Candidate<'a> {
     pub host: &'a Host,
     pub description: String,
-    /// Declares the name on `host`. `None` if that would displace the machine that it describes.
-    pub proposal: Option<Proposal>,
+    /// False if declaring the name on `host` would displace the machine that it describes.
+    pub is_plausible: bool,
 }
 
 pub struct HostSuggester<'a> {
@@ -43,7 +40,7 @@ impl<'a> HostSuggester<'a> {
     /// name.
     pub fn list_candidates(&self, decision: &Decision) -> Vec<Candidate<'a>> {
         let csr = decision.csr;
-        let Some(name) = csr.node.as_ref().filter(|_| applies_to(decision)) else { return Vec::new() };
+        let (Some(name), true) = (&csr.node, applies_to(decision)) else { return Vec::new() };
         let indications = self.identifier.list_indications(csr, name);
         let requested_label = name.get_first_label().unwrap_or(name.as_str());
         let mut scored = Vec::new();
@@ -67,10 +64,9 @@ impl<'a> HostSuggester<'a> {
                 (true, false) => "its CSRs, provisioning time or nodeRef indicate a different machine",
             };
             let note = indication.map_or_default(|indication| indication.describe() + "; ");
-            // An indication for one host counts against the others.
+            // An indication for one host rules out the others.
             let is_plausible = is_free && (indication.is_some() || indications.is_empty());
-            let proposal = is_plausible.then(|| self.identifier.build_proposal(csr, name, host));
-            Candidate { host, description: format!("{note}named {names}; {state}"), proposal }
+            Candidate { host, description: format!("{note}named {names}; {state}"), is_plausible }
         });
         candidates.collect()
     }

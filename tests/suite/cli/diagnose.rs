@@ -1,4 +1,7 @@
-//! `diagnose`, and the proof and grouping of fixes in the other commands.
+//! `diagnose`, and the simulation and grouping of fixes in the other commands.
+
+mod offers;
+mod printed_commands;
 
 use serde_json::{Value, json};
 
@@ -28,6 +31,10 @@ fn run_with_policy(objects: &[Value], args: &[&str], policy: &str) -> CommandOut
     run_on_objects(objects, &[args, &["--policy", file.path().to_str().unwrap()]].concat())
 }
 
+fn enable_additions(draft: &str) -> String {
+    draft.replace("\n#+ ", "\n")
+}
+
 #[test]
 fn the_stalled_lab_fits_in_40_lines() {
     let dump = build_list(&[build_openshift_config(), build_lab().1].concat()).to_string();
@@ -40,17 +47,7 @@ fn the_stalled_lab_fits_in_40_lines() {
 }
 
 #[test]
-fn the_draft_policy_approves_the_lab_and_its_predicted_serving_csrs() {
-    let (lab, mut objects) = build_lab();
-    let draft = run_on_objects(&objects, &["diagnose", "--draft-policy"]).stdout;
-    insta::assert_snapshot!(draft);
-    assert!(run_with_policy(&objects, &["approve"], &draft).stdout.contains("23 to approve, 0 held"));
-    objects.extend(lab.workers.iter().flat_map(|worker| [worker.build_node(), worker.build_serving_csr()]));
-    assert!(run_with_policy(&objects, &["approve"], &draft).stdout.contains("23 to approve, 0 held"));
-}
-
-#[test]
-fn the_draft_keeps_the_policy_and_lists_nothing_from_a_single_requester() {
+fn the_draft_keeps_the_policy_and_lists_nothing_from_a_single_requestor() {
     let (_, mut objects) = build_lab();
     objects.retain(|object| object.get_name() != "csr-client-openshift-worker-2");
     objects.extend(["worker-2.elsewhere.example", "unlisted.dhcp.lab.example"].map(build_client_csr));
@@ -60,16 +57,10 @@ fn the_draft_keeps_the_policy_and_lists_nothing_from_a_single_requester() {
     for kept in ["3h", "namePattern", "52:54:00:11:11:11", "flag.example", "# slow BMCs\njoinWindow"] {
         assert!(draft.contains(kept), "{kept}: {draft}");
     }
-    assert!(run_with_policy(&objects, &["approve"], &draft).stdout.contains("22 to approve, 2 held"), "{draft}");
-}
-
-#[test]
-fn a_draft_of_a_draft_repeats_no_comment() {
-    let (lab, mut objects) = build_lab();
-    objects.extend([lab.workers[0].build_node(), build_serving_csr(&lab.workers[0].fqdn, &["unverified.example"])]);
-    let draft = run_on_objects(&objects, &["diagnose", "--draft-policy"]).stdout;
-    assert!(draft.contains("To accept it"), "{draft}");
-    assert_eq!(run_with_policy(&objects, &["diagnose", "--draft-policy"], &draft).stdout, draft);
+    assert!(
+        run_with_policy(&objects, &["approve"], &enable_additions(&draft)).stdout.contains("19 to approve, 5 held"),
+        "{draft}"
+    );
 }
 
 #[test]
@@ -113,17 +104,17 @@ fn a_masters_name_is_never_declared_on_a_worker() {
     let (lab, objects) = build_lab();
     let report = run_on_objects(&objects, &["explain", &lab.masters[1].fqdn, "-o", "json"]).parse_json();
     let commands: Vec<_> =
-        report["candidates"].as_array().unwrap().iter().filter_map(|it| it["command"].as_str()).collect();
+        report["candidates"].as_array().unwrap().iter().filter_map(|candidate| candidate["command"].as_str()).collect();
     assert!(matches!(commands[..], [command] if command.contains("/openshift-master-1 ")), "{report}");
     assert_eq!(report["candidates"][0]["proof"], "Tested on a copy of the objects, this approves 1 CSR.");
 }
 
 #[test]
 fn a_fix_that_takes_another_hosts_address_is_withheld() {
-    let [requester, owner] = [0, 1].map(HostFixture::new);
-    let csr = build_serving_csr(&requester.fqdn, &[&owner.v4]);
+    let [requestor, owner] = [0, 1].map(HostFixture::new);
+    let csr = build_serving_csr(&requestor.fqdn, &[&owner.v4]);
     let objects =
-        [requester.build_ipi_objects(), owner.build_ipi_objects(), vec![requester.build_node(), csr]].concat();
+        [requestor.build_ipi_objects(), owner.build_ipi_objects(), vec![requestor.build_node(), csr]].concat();
     for (more_objects, is_suggested) in
         [(vec![], true), (vec![owner.build_node()], false), (vec![owner.build_serving_csr()], false)]
     {
@@ -182,7 +173,7 @@ fn a_powered_off_cluster_has_one_cause() {
 }
 
 #[test]
-fn every_format_has_the_same_causes_and_escapes_a_requesters_text() {
+fn every_format_has_the_same_causes_and_escapes_a_requestors_text() {
     let username = "[x](http://x.example) @admin <b> `\n# \x1b[2J";
     let objects = [build_lab().1, vec![build_client_csr("worker-0").with_field("spec.username", username)]].concat();
     let [json, yaml, markdown] =

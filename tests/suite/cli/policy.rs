@@ -99,3 +99,47 @@ fn check_warns_about_a_range_wider_than_a_site() {
     }
     assert_eq!(check_policy("addressRanges: [10.0.0.0/16, '2001:db8::/48', 192.0.2.20-192.0.2.60]").stderr, "");
 }
+
+#[test]
+fn check_warns_about_an_address_that_is_both_listed_and_reserved() {
+    let output =
+        check_policy("{reservedAddresses: [192.0.2.8/30], hosts: [{name: a, addresses: [192.0.2.9, 192.0.2.12]}]}");
+    assert!(output.code == 0 && output.stderr.lines().count() == 1, "{output:?}");
+    assert!(output.stderr.contains("host a lists 192.0.2.9, which reservedAddresses reserves"), "{output:?}");
+}
+
+#[test]
+fn an_empty_policy_is_an_error_in_every_command() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let from = "--from=examples/stalled-lab.yaml";
+    for text in ["", "# nothing\n---\n"] {
+        fs::write(&file, text).unwrap();
+        for command in [
+            &["approve"][..],
+            &["approve", "--wait"],
+            &["diagnose", "--draft-policy", from],
+            &["explain", "csr", from],
+            &["hosts", from],
+            &["history", from],
+            &["policy", "check"],
+            &["policy", "show"],
+            &["run"],
+        ] {
+            let output = run_cli(&[command, &["--policy", file.path().to_str().unwrap()]].concat());
+            assert!(output.code == 2 && output.stdout.is_empty(), "{command:?}: {output:?}");
+            assert!(output.stderr.contains("is empty"), "{command:?}: {output:?}");
+        }
+    }
+}
+
+#[test]
+fn show_prints_the_file_with_the_flags_and_is_stable() {
+    let show = |policy: &str, flags: &[&str]| {
+        let mut command = build_command(&[&["policy", "show", "--policy", "/dev/stdin", "-n", "a,b"], flags].concat());
+        CommandOutput::capture(&mut command, policy.as_bytes()).stdout
+    };
+    let policy = show("joinWindow: 3h # slow BMCs", &["--domain", "lab.example"]);
+    assert_eq!(parse_to_debug_text(&policy), parse_to_debug_text("{joinWindow: 3h, domains: [lab.example]}"));
+    assert!(policy.contains("# EXTRA_ARGS=--inventory-namespace a --inventory-namespace b\n# slow BMCs"), "{policy}");
+    assert_eq!(show(&policy, &[]), policy);
+}

@@ -80,6 +80,8 @@ fn a_dump_supplies_the_controller_settings_except_those_that_contact_a_server() 
     write_manifest("policy.yaml", "core/configmaps.yaml", "{}", "unknownKey: 1");
     let output = run_hosts(&[]);
     assert!(output.code == 0 && output.stderr.contains("using the default settings; cannot adopt"), "{output:?}");
+    write_manifest("policy.yaml", "core/configmaps.yaml", "{}", "# empty");
+    run_hosts(&["--controller", "metal-csr-approver/metal-csr-approver"]).assert_error(&["the policy is empty"]);
 }
 
 #[test]
@@ -92,10 +94,10 @@ fn the_commands_that_diagnose_ends_with_keep_an_adopted_inventory_namespace() {
     let dump = directory.path().to_str().unwrap();
     let report: serde_json::Value =
         serde_json::from_str(&run_cli(&["diagnose", "--from", dump, "-o", "json"]).stdout).unwrap();
-    assert_eq!(
-        report["nextCommands"][1],
-        format!("metal-csr-approver approve --from {dump} --inventory-namespace metal3 --policy draft-policy.yaml")
-    );
+    assert_eq!(report["nextResult"], json!({"approvedCount": 4, "heldCount": 0}));
+    let approval = report["nextCommands"][1].as_str().unwrap();
+    let output = run_cli(&approval.split(' ').skip(1).collect::<Vec<_>>());
+    assert!(output.stdout.contains("3 to approve, 1 held"), "{output:?}");
     run_cli(&["hosts", "--from", dump, "--controller", "a/b"]).assert_error(&["no such controller in the dump"]);
 }
 

@@ -1,5 +1,8 @@
 //! `diagnose`, and the wait that follows it.
 
+mod apply;
+mod terminal;
+
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,7 +16,7 @@ fn mark_reporting(node: Value) -> Value {
 
 #[test]
 #[ignore = "needs an API server"]
-fn the_stalled_lab_joins_in_three_commands() {
+fn the_stalled_lab_joins_with_the_printed_commands() {
     let (cluster, lab) = (TestCluster::start_openshift(), StalledLab::new(20, HostFixture::new_recent));
     let _signer = cluster.start_signer(&[]);
     cluster.write_to_etcd(&lab.build_objects());
@@ -21,10 +24,9 @@ fn the_stalled_lab_joins_in_three_commands() {
 
     let diagnosis = cluster.run_shell("COLUMNS=100 metal-csr-approver diagnose");
     assert!(diagnosis.code == 1 && diagnosis.stdout.lines().count() <= 40, "{diagnosis:?}");
-    let [.., draft, approve] = diagnosis.stdout.lines().collect::<Vec<_>>()[..] else { panic!("{diagnosis:?}") };
-    assert_eq!(cluster.run_shell(&format!("cd ~ && {draft}")).code, 0);
+    let (_, script) = diagnosis.stdout.split_once("as tested on a copy:").unwrap();
     std::thread::scope(|scope| {
-        let wait = scope.spawn(|| cluster.run_shell(&format!("cd ~ && {approve} --timeout 2m")));
+        let wait = scope.spawn(|| cluster.run_shell(&format!("set -e; {} --timeout 2m", script.trim_end())));
         for worker in &lab.workers {
             cluster.wait_for_approval(worker.build_client_csr().get_name());
             cluster.create_objects([mark_reporting(worker.build_node()), worker.build_serving_csr()]);
@@ -39,8 +41,8 @@ fn the_stalled_lab_joins_in_three_commands() {
         "roleRef": {"kind": "ClusterRole", "name": "system:certificates.k8s.io:certificatesigningrequests:nodeclient"},
         "subjects": [{"kind": "Group", "name": "system:bootstrappers:kubeadm:default-node-token"}],
     }));
-    let diagnose =
-        || cluster.run_shell("metal-csr-approver diagnose --policy ~/draft-policy.yaml -o json").parse_json();
+    let (_, flags) = script.trim_end().split_once("approve --wait").unwrap();
+    let diagnose = || cluster.run_shell(&format!("metal-csr-approver diagnose {flags} -o json")).parse_json();
     let cause = diagnose()["causes"][0].take();
     assert_eq!(cause["code"], "OtherApprover");
     assert_eq!(cluster.run_shell(cause["commands"][0].as_str().unwrap()).code, 0);

@@ -27,7 +27,9 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
     let adopted_note = "using the settings of controller metal-csr-approver/metal-csr-approver";
 
     run_admin(&["hosts"]).assert_error(&["ConfigMap site is missing", "--controller none"]);
-    run_kubectl("create configmap site -n metal-csr-approver --from-literal=lab={}");
+    run_kubectl("create configmap site -n metal-csr-approver --from-literal=lab=");
+    run_admin(&["approve"]).assert_error(&["the policy is empty"]);
+    run_kubectl(r#"patch configmap site -n metal-csr-approver --patch {"data":{"lab":"{}"}}"#);
     assert!(assert_verdict(&[], "approve", adopted_note).stderr.contains("--kubelet-ca"));
     assert_verdict(&["-n", NAMESPACE], "hold", adopted_note);
     assert_eq!(assert_verdict(&["--controller", "none"], "hold", "").stderr, "");
@@ -38,6 +40,17 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
         restricted.contains("using the default settings") && restricted.contains("list deployments.apps"),
         "{restricted}"
     );
+
+    // The defaults may admit more than a controller that is stopped, or that the user may not see.
+    let approver_kubeconfig = cluster.create_approver_kubeconfig();
+    run_kubectl("scale deployment metal-csr-approver -n metal-csr-approver --replicas 0");
+    for command in [&["approve"][..], &["approve", "--wait"]] {
+        run_admin(command).assert_error(&["scaled to zero", "--policy", "--controller"]);
+        let output = run_cli(&[command, &["--kubeconfig", &approver_kubeconfig]].concat());
+        output.assert_error(&["list deployments.apps", "--policy", "--controller"]);
+    }
+    assert_verdict(&[], "hold", "skipped stopped controller");
+    run_kubectl("scale deployment metal-csr-approver -n metal-csr-approver --replicas 1");
 
     // A copy in another namespace is ignored until a ClusterRoleBinding lets it approve.
     let mut copy = cluster.api.get(DEPLOYMENT_PATH);

@@ -1,6 +1,6 @@
 //! The advice for each reason, where nothing more specific is known.
 
-use rules::{decision::Reason, inventory::HostStatus, store::Reservation};
+use rules::{decision::Reason, inventory::HostStatus};
 
 #[expect(clippy::too_many_lines, reason = "one arm for each reason")]
 pub(super) fn get_advice(reason: &Reason) -> &'static str {
@@ -36,10 +36,6 @@ pub(super) fn get_advice(reason: &Reason) -> &'static str {
              stale, delete it. Otherwise find out who holds this node's credential."
         }
         Reason::InvalidPlatformObject(_) => "Correct that field.",
-        Reason::ReservedName { reservation: Reservation::ControlPlaneEndpoint(_), .. } => {
-            "Never approve the name of a VIP or a load balancer. If the endpoint is one host's own \
-             name, add it to that host's metal-csr-approver/names annotation."
-        }
         Reason::ReservedName { .. } => {
             "Do not approve it: the holder could impersonate that service. If a machine has this \
              name, rename it."

@@ -55,15 +55,6 @@ pub(super) fn format_conditional_advice(decision: &Decision, reason: &Reason, re
             name.get_domain().unwrap_or_default(),
             verify_name(host)
         ),
-        (
-            Reason::ReservedName { .. } | Reason::ReservedAddress { .. },
-            Remedy::DeclareNames { host, .. } | Remedy::DeclareAddresses { host, .. },
-        ) => {
-            format!(
-                "Never approve a VIP or a load balancer. Check that the endpoint belongs to \
-                 {host} alone. If it does,"
-            )
-        }
         (Reason::MissingJoinUntil(host), _) => format!(
             "Check on the console of {host} that it sent this CSR. If it did, add joinUntil with \
              a timestamp in the near future to its entry, or"

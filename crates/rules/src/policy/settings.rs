@@ -1,6 +1,9 @@
 //! Everything besides cluster objects that a decision depends on.
 
-use std::collections::BTreeSet;
+use std::{
+    collections::{BTreeSet, HashMap},
+    net::IpAddr,
+};
 
 use super::{Policy, selectors::HostSelectors};
 
@@ -34,7 +37,8 @@ impl Recovery {
     }
 }
 
-/// Flags that a suggested command needs to reach what this run reached. Each is empty or starts with a space.
+/// What messages and suggested commands say about this run. No decision reads it. Each string of
+/// flags is empty or starts with a space.
 #[derive(Clone, Debug, Default)]
 pub struct Flags {
     pub own: String,
@@ -44,6 +48,18 @@ pub struct Flags {
     pub inventory: String,
     /// `--from`, for commands that only read.
     pub source: String,
+    /// The address in the kubeconfig's server URL, which no suggested fix may include.
+    pub server_address: Option<IpAddr>,
+    /// For each domain, address range and listed host that is not from a policy file, by its text.
+    pub value_sources: HashMap<String, ValueSource>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ValueSource {
+    Flag,
+    /// A flag of the adopted controller.
+    ControllerFlag,
+    SavedFix,
 }
 
 impl Default for Settings {

@@ -6,12 +6,12 @@ use jiff::Timestamp;
 
 use super::Store;
 use crate::{
-    inventory::{Host, Origin},
+    inventory::{Host, InventoryRecord, Origin},
     model::{address::AddressRange, name::Name, resource::Key},
     policy::{
-        selectors::HostSelectors,
+        HostEntry,
         settings::Recovery,
-        value::{Domain, Network},
+        value::{Address, Domain, HostName, Network, Time},
     },
 };
 
@@ -20,9 +20,23 @@ use crate::{
 pub enum Fix {
     TrustDomain(Name),
     AddAddressRange(AddressRange),
-    Declare { record: Key, names: Vec<Name>, addresses: Vec<IpAddr> },
-    RecoverHost { record: Key },
+    Declare {
+        record: Key,
+        names: Vec<Name>,
+        addresses: Vec<IpAddr>,
+    },
+    /// Adds an entry to the policy's `hosts`, in a cluster without inventory objects.
+    ListHost {
+        name: Name,
+        addresses: Vec<IpAddr>,
+        join_until: Option<Timestamp>,
+    },
+    TrustRegisteredNodes,
+    /// `--recover --host SELECTOR`.
+    RecoverHost(String),
+    /// `--recover CSR`.
     RecoverCsr(Arc<str>),
+    /// `--recover`.
     RecoverAll,
     DeleteNode(Name),
 }
@@ -49,16 +63,23 @@ impl Store {
                 let origin = Origin::AddressesAnnotation;
                 record.addresses.extend(addresses.iter().map(|address| (*address, origin)));
             }),
-            // For one host this equals `--recover --host`, whose selectors every decision would have to search.
-            Fix::RecoverHost { record } => {
-                self.inventory.amend_record(record, |record| {
-                    record.authorization.get_or_insert_default().recover_until = Some(Timestamp::MAX);
-                });
+            Fix::ListHost { name, addresses, join_until } => {
+                let entry = HostEntry {
+                    name: HostName(name.clone()),
+                    names: Vec::new(),
+                    addresses: addresses.iter().copied().map(Address).collect(),
+                    macs: Vec::new(),
+                    join_until: join_until.map(Time),
+                    requestor: None,
+                };
+                self.inventory.upsert_record(InventoryRecord::from_policy(&entry));
+                self.settings.policy.hosts.push(entry);
             }
+            Fix::TrustRegisteredNodes => self.settings.policy.trust_registered_nodes = true,
+            Fix::RecoverHost(selector) => self.settings.recovery.get_or_insert_default().hosts.insert(selector.clone()),
             Fix::RecoverCsr(csr_name) => {
-                let recovery = self.settings.recovery.get_or_insert_default();
-                recovery.hosts = HostSelectors::default();
-                recovery.csr_names.insert(csr_name.to_string());
+                self.settings.recovery.get_or_insert_default().csr_names.insert(csr_name.to_string());
+                self.settings.named_csrs.insert(csr_name.to_string());
             }
             Fix::DeleteNode(name) => self.replace_node(name, None),
             Fix::RecoverAll => self.settings.recovery = Some(Recovery::default()),

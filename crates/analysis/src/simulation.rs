@@ -1,4 +1,5 @@
-//! Proves fixes before they are suggested: applies a batch of them to one copy of the store and decides again.
+//! Simulates fixes before they are suggested: applies a batch of them to one copy of the store,
+//! and decides every pending CSR again.
 
 use std::{
     borrow::Cow,
@@ -6,17 +7,14 @@ use std::{
     sync::Arc,
 };
 
-use crate::remedy;
 use rules::{
-    decision::{Code, Decision, Reason, Verdict, decide_csr},
+    decision::{Code, Decision, Verdict, decide_csr},
     inventory::Host,
     model::{csr::Csr, index::hash_value, name::Name, node::Node, resource::Key},
     store::{Fix, Store, TrackingReader},
     text,
 };
 use strum::IntoEnumIterator;
-
-use crate::remedy::Remedy;
 
 /// A batch is repeated without its rejected proposals. After this many rounds, all of it is rejected.
 const MAX_ROUNDS: usize = 4;
@@ -25,28 +23,14 @@ const CONFLICT_CODES: [Code; 4] =
     [Code::AmbiguousName, Code::HostAlreadyJoined, Code::NameOfAnotherHost, Code::AddressOfAnotherHost];
 
 /// Fixes that are accepted or rejected together.
-#[derive(Default)]
-pub struct Proposal {
+#[derive(Clone, Default)]
+pub(crate) struct Proposal {
     pub fixes: Vec<Fix>,
     /// The fixes must remove at least one of these codes from its CSR. Empty for a predicted hold.
     pub targets: Vec<(Arc<str>, Code)>,
 }
 
 impl Proposal {
-    /// The remedies of `decision` that can be applied to a store.
-    pub fn from_remedies(decision: &Decision) -> Self {
-        let mut proposal = Self::default();
-        for reason in decision.list_reasons() {
-            let mut fixes = convert_remedy(decision, reason);
-            fixes.retain(|fix| !proposal.fixes.contains(fix));
-            if !fixes.is_empty() {
-                proposal.fixes.extend(fixes);
-                proposal.targets.push((decision.csr.name.clone(), reason.get_code()));
-            }
-        }
-        proposal
-    }
-
     /// Hashes of the records, first labels, domains and addresses that the fixes affect.
     fn list_subjects(&self) -> Vec<u64> {
         let list_for_fix = |fix: &Fix| match fix {
@@ -55,7 +39,10 @@ impl Proposal {
                 let values = names.iter().map(hash_label).chain(addresses.iter().map(hash_value));
                 values.chain([hash_value(record)]).collect()
             }
-            Fix::RecoverHost { record } => vec![hash_value(record)],
+            Fix::ListHost { name, addresses, .. } => {
+                addresses.iter().map(hash_value).chain([hash_label(name)]).collect()
+            }
+            Fix::RecoverHost(selector) => vec![hash_value(selector)],
             Fix::DeleteNode(name) => vec![hash_label(name)],
             _ => Vec::new(),
         };
@@ -63,20 +50,27 @@ impl Proposal {
     }
 }
 
-/// The changes that the remedy of `reason` makes. Empty if it is a manual step.
-pub fn convert_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Vec<Fix> {
-    let declare = |host, names, addresses| Fix::Declare { record: Fix::select_record(host), names, addresses };
-    let recover = |host| Fix::RecoverHost { record: Fix::select_record(host) };
-    match remedy::get_remedy(decision, reason) {
-        Remedy::DeclareNames { host, names } => vec![declare(host, names, remedy::list_unowned_addresses(decision))],
-        Remedy::DeclareAddresses { host, addresses } => vec![declare(host, Vec::new(), addresses)],
-        Remedy::RecoverHost(host) => vec![recover(host)],
-        Remedy::RecoverCsr(csr_name) => vec![Fix::RecoverCsr(csr_name.into())],
-        Remedy::RecoverNode(_) => vec![Fix::RecoverAll],
-        Remedy::DeleteNode { host, node, needs_recovery } => {
-            std::iter::once(Fix::DeleteNode(node.clone())).chain(needs_recovery.then(|| recover(host))).collect()
-        }
-        _ => Vec::new(),
+/// Why a proposal is not suggested.
+#[derive(Clone)]
+pub(crate) enum Rejection {
+    /// It completes "The fix ...".
+    Regression(Arc<str>),
+    /// The CSR would still be held for these codes.
+    Ineffective(Vec<Code>),
+}
+
+impl Rejection {
+    /// Safe to print.
+    pub(crate) fn format_advice(&self) -> String {
+        let explanation = match self {
+            Self::Regression(regression) => format!(
+                "{regression}. Check which machine has the requested names and addresses; one that several \
+                 request may be a VIP"
+            ),
+            Self::Ineffective(codes) if codes.is_empty() => "would approve no CSR".into(),
+            Self::Ineffective(codes) => format!("would leave the CSR held for {}", text::format_list(codes)),
+        };
+        text::escape_text(&format!("No command is suggested: the usual fix {explanation}."))
     }
 }
 
@@ -84,7 +78,7 @@ fn hash_label(name: &Name) -> u64 {
     hash_value(&name.get_first_label().unwrap_or(name.as_str()))
 }
 
-/// A decision, reduced to what a proof compares.
+/// A decision, reduced to what a simulation compares.
 #[derive(Clone, Copy)]
 pub struct Outcome {
     pub verdict: Verdict,
@@ -107,14 +101,19 @@ impl Outcome {
         self.code_bits & 1 << code as u32 != 0
     }
 
+    pub(crate) fn list_codes(self) -> Vec<Code> {
+        Code::iter().filter(|code| self.has_code(*code)).collect()
+    }
+
     fn is_worse_than(self, before: Self) -> bool {
-        before.verdict == Verdict::Approve && self.verdict != Verdict::Approve
-            || before.host_hash.is_some()
-                && CONFLICT_CODES.iter().any(|code| self.has_code(*code) && !before.has_code(*code))
+        let is_blocked = before.verdict == Verdict::Approve && self.verdict != Verdict::Approve;
+        let has_new_conflict = CONFLICT_CODES.iter().any(|code| self.has_code(*code) && !before.has_code(*code));
+        is_blocked || before.host_hash.is_some() && has_new_conflict
     }
 }
 
 /// A store with the fixes accepted so far, and the outcome of each pending CSR in it.
+#[derive(Clone)]
 pub struct Simulation<'a> {
     pub store: Cow<'a, Store>,
     /// In order of name.
@@ -122,10 +121,28 @@ pub struct Simulation<'a> {
 }
 
 impl<'a> Simulation<'a> {
+    /// The simulation lacks the `--recover` of this run, as a suggested command does.
     pub fn new(store: &'a Store) -> Self {
         let pending = store.get_csrs().iter().filter(|csr| csr.is_pending());
-        let outcomes = pending.map(|csr| (csr, Outcome::from_decision(&decide_csr(store, csr)))).collect();
-        Self { store: Cow::Borrowed(store), outcomes }
+        let mut store = Cow::Borrowed(store);
+        if store.settings.recovery.is_some() {
+            store.to_mut().settings.recovery = None;
+        }
+        let outcomes = pending.map(|csr| (csr, Outcome::from_decision(&decide_csr(&store, csr)))).collect();
+        Self { store, outcomes }
+    }
+
+    pub(crate) fn apply_fixes(&self, fixes: &[&Fix]) -> Self {
+        let mut store = Store::clone(&self.store);
+        fixes.iter().for_each(|fix| store.apply_fix(fix));
+        store.apply_pending_changes();
+        let has_only_ranges = fixes.iter().all(|fix| matches!(fix, Fix::AddAddressRange(_)));
+        let decide_again = |&(csr, outcome): &(&'a Csr, Outcome)| {
+            // A range is evidence only for IP SANs.
+            let is_unaffected = has_only_ranges && csr.parsed.addresses.is_empty();
+            (csr, if is_unaffected { outcome } else { Outcome::from_decision(&decide_csr(&store, csr)) })
+        };
+        Self { outcomes: self.outcomes.iter().map(decide_again).collect(), store: Cow::Owned(store) }
     }
 
     /// The hosts that are matched by a CSR whose outcome passes `filter`.
@@ -157,52 +174,50 @@ impl<'a> Simulation<'a> {
         self.outcomes.iter().filter(move |(_, outcome)| filter(*outcome)).map(|(csr, _)| *csr)
     }
 
-    /// Returns the simulation with the accepted proposals, if there are any, and why each other one is rejected. A
-    /// reason completes "The fix ...".
-    pub fn prove_proposals(&self, proposals: &[&Proposal]) -> (Option<Self>, Vec<Option<String>>) {
-        let mut rejections: Vec<Option<String>> = vec![None; proposals.len()];
+    /// Returns the simulation with the accepted proposals, if there are any, and why each other one
+    /// is rejected.
+    pub(crate) fn simulate_proposals(&self, proposals: &[&Proposal]) -> (Option<Self>, Vec<Option<Rejection>>) {
+        let mut rejections: Vec<Option<Rejection>> = vec![None; proposals.len()];
+        let mut remaining_regression: Arc<str> = "conflicts with other fixes".into();
         for _ in 0..MAX_ROUNDS {
             let indexes: Vec<usize> = (0..proposals.len()).filter(|index| rejections[*index].is_none()).collect();
             if indexes.is_empty() {
                 break;
             }
-            let mut store = Store::clone(&self.store);
-            indexes.iter().flat_map(|index| &proposals[*index].fixes).for_each(|fix| store.apply_fix(fix));
-            store.apply_pending_changes();
-            let mut fixes = indexes.iter().flat_map(|index| &proposals[*index].fixes);
-            let has_only_ranges = fixes.all(|fix| matches!(fix, Fix::AddAddressRange(_)));
-            let decide_again = |&(csr, outcome): &(&'a Csr, Outcome)| {
-                // A range is evidence only for IP SANs.
-                let is_unaffected = has_only_ranges && csr.parsed.addresses.is_empty();
-                (csr, if is_unaffected { outcome } else { Outcome::from_decision(&decide_csr(&store, csr)) })
-            };
-            let trial = Self { outcomes: self.outcomes.iter().map(decide_again).collect(), store: Cow::Owned(store) };
-            let harms = self.find_regressions(&trial);
+            let fixes: Vec<&Fix> = indexes.iter().flat_map(|index| &proposals[*index].fixes).collect();
+            let trial = self.apply_fixes(&fixes);
+            let regressions = self.find_regressions(&trial);
             for index in &indexes {
-                rejections[*index] = trial.find_rejection(proposals[*index], &harms);
+                rejections[*index] = trial.find_rejection(proposals[*index], &regressions);
             }
             if indexes.iter().all(|index| rejections[*index].is_none()) {
-                let Some(harm) = harms.values().min() else { return (Some(trial), rejections) };
-                indexes.iter().for_each(|index| rejections[*index] = Some(harm.to_string()));
+                let Some(regression) = regressions.into_values().min() else { return (Some(trial), rejections) };
+                // No single proposal explains it.
+                remaining_regression = regression;
+                break;
             }
         }
-        rejections.iter_mut().for_each(|slot| _ = slot.get_or_insert_with(|| "conflicts with other fixes".into()));
+        for rejection in &mut rejections {
+            rejection.get_or_insert_with(|| Rejection::Regression(remaining_regression.clone()));
+        }
         (None, rejections)
     }
 
-    fn find_rejection(&self, proposal: &Proposal, harms: &HashMap<u64, Arc<str>>) -> Option<String> {
-        if let Some(harm) = proposal.list_subjects().iter().find_map(|subject| harms.get(subject)) {
-            return Some(harm.to_string());
+    fn find_rejection(&self, proposal: &Proposal, regressions: &HashMap<u64, Arc<str>>) -> Option<Rejection> {
+        if let Some(regression) = proposal.list_subjects().iter().find_map(|subject| regressions.get(subject)) {
+            return Some(Rejection::Regression(regression.clone()));
         }
         let is_resolved =
             |(name, code): &(Arc<str>, Code)| self.get_outcome(name).is_some_and(|outcome| !outcome.has_code(*code));
-        let (_, code) = proposal.targets.first().filter(|_| !proposal.targets.iter().any(is_resolved))?;
-        Some(format!("would not resolve {code}"))
+        if proposal.targets.iter().any(is_resolved) {
+            return None;
+        }
+        proposal.targets.first().map(|(_, code)| Rejection::Ineffective(vec![*code]))
     }
 
     /// What `trial` takes from a CSR or a Node, by the hash of each subject that may have caused it.
     fn find_regressions(&self, trial: &Self) -> HashMap<u64, Arc<str>> {
-        let mut harms = HashMap::new();
+        let mut regressions = HashMap::new();
         let list_name_subjects = |name: &Name| [hash_label(name), hash_value(&name.get_domain().unwrap_or_default())];
         for ((csr, before), (_, after)) in self.outcomes.iter().zip(&trial.outcomes) {
             if after.is_worse_than(*before) {
@@ -210,19 +225,19 @@ impl<'a> Simulation<'a> {
                 let names = csr.parsed.dns_names.iter().filter_map(|san| Name::parse_dns_name(san));
                 let subjects = (names.chain(csr.node.clone()).flat_map(|name| list_name_subjects(&name)))
                     .chain(csr.parsed.addresses.iter().map(hash_value))
-                    .chain(host.map(|host| hash_value(&Fix::select_record(host))));
-                let harm: Arc<str> = format!("would block a CSR of host {}", text::format_list(host)).into();
-                harms.extend(subjects.map(|subject| (subject, harm.clone())));
+                    .chain(host.into_iter().flat_map(list_host_subjects));
+                let regression: Arc<str> = format!("would block a CSR of host {}", text::format_list(host)).into();
+                regressions.extend(subjects.map(|subject| (subject, regression.clone())));
             }
         }
         for node in self.store.get_nodes().values() {
             if let Some((host, value)) = find_lost_value(&self.store, &trial.store, node) {
-                let harm: Arc<str> = format!("would take {value} from host {host}, whose Node uses it").into();
+                let regression: Arc<str> = format!("would take {value} from host {host}, whose Node uses it").into();
                 let subjects = list_name_subjects(&node.name).into_iter().chain(node.addresses.iter().map(hash_value));
-                harms.extend(subjects.map(|subject| (subject, harm.clone())));
+                regressions.extend(subjects.map(|subject| (subject, regression.clone())));
             }
         }
-        harms
+        regressions
     }
 
     /// What becomes of the CSRs in `csr_names`, as a clause that starts with a verb.
@@ -237,6 +252,10 @@ impl<'a> Simulation<'a> {
             held_count => format!("{approved}, and leaves {held_count} held for {}", text::format_list(codes)),
         }
     }
+}
+
+fn list_host_subjects(host: &Host) -> [u64; 2] {
+    [hash_value(&Fix::select_record(host)), hash_value(&host.format_id())]
 }
 
 /// The name or address of `node` that belongs to its host in `before` and not in `after`.
