@@ -7,13 +7,24 @@ use super::{
 
 const WORKERS: [&str; 4] = ["worker-0", "worker-1", "worker-2", "worker-3"];
 const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
+/// As in OpenShift's kubelet.service: continuation lines, and flags that no variable overrides.
+const OPENSHIFT_STYLE_COMMAND: &str = r"[Service]
+ExecStart=
+ExecStart=/usr/bin/env \
+    /usr/bin/kubelet \
+      --bootstrap-kubeconfig=/etc/kubernetes/bootstrap-kubelet.conf \
+      # A comment.
+      --kubeconfig=/etc/kubernetes/kubelet.conf \
+      \
+      ${KUBELET_CONFIG_ARGS} $KUBELET_KUBEADM_ARGS $KUBELET_EXTRA_ARGS";
 
 #[test]
 #[ignore = "needs root and the lab"]
 fn hosts_with_their_own_credentials_join_recover_and_are_revoked() {
     let mut lab = Lab::start();
-    let approve = lab.import_network("worker-2 worker-3");
+    let approve = lab.import_network(&["cp-0", "worker-0"]);
     lab.run(&format!("{approve} --host worker-0"));
+    lab.import_network(&[&["cp-0"], &WORKERS[..]].concat());
     lab.select_policy_file();
     create_credentials(&mut lab);
     lab.run(
@@ -48,6 +59,8 @@ fn install_credentials(lab: &mut Lab) {
     lab.wait_until("kubeadm has finished", "! hostctl run worker-0 systemctl is-active kubeadm-join");
     let kubelet_pid = lab.run(read_kubelet_pid);
     lab.run("hostctl start worker-2 worker-3");
+    let drop_in = "/etc/systemd/system/kubelet.service.d/20-command.conf";
+    lab.run(&format!("echo {} | hostctl run worker-2 tee {drop_in}", quote(OPENSHIFT_STYLE_COMMAND)));
     for host in ["worker-0", "worker-0", "worker-1", "worker-2"] {
         lab.run(&Step::InstallCredential.read_script_for_host(host));
     }

@@ -1,7 +1,7 @@
 //! Hosts that join with kubeadm's shared token.
 
 use super::{
-    session::{DOMAIN, Lab, format_kubelet_probe},
+    session::{DOMAIN, Lab, format_kubelet_probe, quote},
     steps::Step,
 };
 
@@ -21,7 +21,7 @@ fn the_readmes_commands_fix_the_stalled_lab() {
         panic!("expected three commands")
     };
     assert!(lab.run_expecting(1, diagnose).contains("worker-0"));
-    lab.run(apply);
+    lab.run(&format!("/opt/project/tests/suite/e2e/lab/confirm-all {}", quote(apply)));
     lab.run(approve);
     lab.wait_for_verified_kubelets(&HOSTS);
 }
@@ -32,7 +32,7 @@ fn imported_hosts_join_and_recover_after_their_certificates_have_expired() {
     let mut lab = Lab::start();
     wait_for_requests(&mut lab);
     lab.run_expecting(1, &format_kubelet_probe("cp-0"));
-    let approve = lab.import_network("");
+    let approve = lab.import_network(&HOSTS);
     lab.run(&approve);
     lab.wait_for_verified_kubelets(&HOSTS);
     let certificate = "/var/lib/kubelet/pki/kubelet-server-current.pem";
@@ -52,7 +52,7 @@ fn imported_hosts_join_and_recover_after_their_certificates_have_expired() {
     lab.run(&Step::Recover.read_script());
     lab.wait_for_verified_kubelets(&HOSTS);
 
-    let records = lab.run("kubectl get configmaps -n kube-metal-csr-approver -o 'jsonpath={..data.*}'");
+    let records = lab.run("kubectl get configmaps -n kube-metal-csr-approver -o 'jsonpath={..data.*}' -l metal-csr-approver/admission-record");
     assert!(records.contains("its kubelet wrote: 192.0.2.20, 2001:db8:1::20"));
     assert!(records.contains(r#""recovery":{"source":"--recover","user":"kubernetes-admin"}"#));
 }

@@ -72,12 +72,12 @@ impl Step {
 }
 
 impl Lab {
-    /// Writes `policy.yaml`, and returns the command that the docs give next.
-    pub fn import_network(&mut self, further_hosts: &str) -> String {
+    /// Writes `policy.yaml` with `hosts`, and returns the command that the docs give next.
+    pub fn import_network(&mut self, hosts: &[&str]) -> String {
         let [import, approve] = &Step::ImportNetwork.list_approver_commands()[..] else {
             panic!("expected an import and an approval")
         };
-        self.run(&import.replace("--import", &format!("{further_hosts} --import")));
+        self.run(&import.replace("cp-0 worker-0 worker-1", &hosts.join(" ")));
         approve.clone()
     }
 
