@@ -4,3 +4,4 @@ mod bounds;
 mod remedies;
 mod secrets;
 mod unmatched_nodes;
+mod wait_condition;

@@ -1,7 +1,5 @@
 //! `approve --wait`.
 
-use std::net::Ipv4Addr;
-
 use rules::model::resource::Kind;
 use serde_json::{Value, json};
 
@@ -126,7 +124,7 @@ fn it_outlasts_a_rollout_without_surge_and_waits_for_kubeadms_serving_csr() {
     install_owner_crd(&cluster, "MachineDeployment", CLUSTER_API);
     let build_machine = |name: &str| {
         let status = json!({"phase": "Running", "addresses": [{"type": "Hostname", "address": name}]});
-        build_object(CLUSTER_API, "Machine", name, minutes_ago(10))
+        build_object("cluster.x-k8s.io/v1beta1", "Machine", name, minutes_ago(10))
             .with_field("metadata.namespace", NAMESPACE)
             .with_field("metadata.labels", json!({"cluster.x-k8s.io/deployment-name": "workers"}))
             .with_field("metadata.finalizers", ["machine.cluster.x-k8s.io"])
@@ -172,8 +170,7 @@ fn it_outlasts_a_rollout_without_surge_and_waits_for_kubeadms_serving_csr() {
 #[test]
 #[ignore = "needs an API server"]
 fn it_follows_the_controllers_policy_and_keeps_it_when_the_controller_is_removed() {
-    let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into()).into_openshift(&Crds::Own);
-    cluster.apply_chart(&[]);
+    let cluster = TestCluster::start_openshift();
     cluster.create_objects((0..7).flat_map(|number| HostFixture::new_recent(number).build_ipi_objects()));
     let submit_csr = |number| cluster.submit_csr(build_client_csr(&format!("worker-{number}.dhcp.example")));
     let csrs: Vec<String> = (0..5).map(submit_csr).collect();
@@ -219,10 +216,13 @@ fn recovery_counts_each_machine_once_and_survives_a_change_of_settings() {
     assert!(!csrs.iter().any(|csr| cluster.is_approved(csr)));
 
     let _signer = cluster.start_signer(&[]);
-    let mut wait = start_wait(&cluster, &["--recover", "--except", "metal-2"]);
+    let mut wait = start_wait(&cluster, &["--controller=none", "--recover", "--except", "metal-2"]);
     wait.wait_for_log("0 of 2 hosts done; waiting for metal-0 (Admitted), metal-1 (Admitted)");
-    cluster.apply_chart(&["--set", "policy.joinWindow=3h"]);
-    wait.wait_for_log("the settings changed");
+    let inventory = json!({"namespaces": [NAMESPACE], "clusterNames": [], "remote": false, "confirmedAt": START});
+    cluster.create_objects([build_object("v1", "ConfigMap", "saved-fixes", START)
+        .with_field("metadata.namespace", "kube-metal-csr-approver")
+        .with_field("data", json!({"formatVersion": "1", "inventory": inventory.to_string()}))]);
+    wait.wait_for_log("the settings changed; using the saved fixes");
     for host in &hosts[..2] {
         cluster.write_to_etcd(&[build_reporting_node(host)]);
         cluster.submit_csr(host.build_serving_csr());

@@ -5,6 +5,10 @@ use analysis::{
     selection::find_subjects,
     wait_condition::{MachineOwner, Selector, WaitCondition, WaitInputs, WaitScope, WaitStatus},
 };
+use fixtures::{
+    decision::{DecisionFixture, build_client_csr_at},
+    *,
+};
 use metal_csr_approver::report::{
     Format, Report,
     hosts::HostsReport,
@@ -12,11 +16,6 @@ use metal_csr_approver::report::{
 };
 use rules::model::resource::{Key, Kind};
 use serde_json::{Value, json};
-
-use crate::{
-    fixtures::*,
-    harness::decision::{DecisionFixture, build_client_csr_at},
-};
 
 /// The minute of most evaluations. The join windows are open, and the grace periods are over.
 const NOW: i64 = 20;
