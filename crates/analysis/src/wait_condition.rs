@@ -95,8 +95,6 @@ pub struct WaitCondition {
     /// Whether `inputs` arrived after the last evaluation. A rollout can start at any time.
     has_fresh_inputs: bool,
     node_tracker: NodeTracker,
-    /// The Nodes that were unreachable in any evaluation.
-    once_unreachable_nodes: HashSet<Name>,
 }
 
 impl WaitCondition {
@@ -107,7 +105,6 @@ impl WaitCondition {
             inputs: WaitInputs::default(),
             has_fresh_inputs: false,
             node_tracker: NodeTracker::default(),
-            once_unreachable_nodes: HashSet::new(),
         }
     }
 
@@ -190,7 +187,7 @@ impl WaitCondition {
     fn check_node(&mut self, cluster_status: &ClusterStatus, progress: &HostProgress, node: &Node) -> NodeState {
         let (store, now) = (cluster_status.store, cluster_status.now);
         if node.get_unreachable_since().is_some() {
-            self.once_unreachable_nodes.insert(node.name.clone());
+            self.node_tracker.once_unreachable_nodes.insert(node.name.clone());
             return NodeState::Pending(progress.detail.clone());
         }
         let awaits_serving_step = self.awaits_serving_step(store, progress, node);
@@ -210,7 +207,7 @@ impl WaitCondition {
     fn awaits_serving_step(&self, store: &Store, progress: &HostProgress, node: &Node) -> bool {
         let is_named_or_listed = self.scope.is_narrowed() || !progress.host.is_node();
         // It may have become unreachable and recovered between two evaluations.
-        let is_recovered = self.once_unreachable_nodes.contains(&node.name)
+        let is_recovered = self.node_tracker.once_unreachable_nodes.contains(&node.name)
             || TrackingReader::new(store).is_approved_in_this_run(&node.name);
         is_named_or_listed || is_recovered || progress.is_registered_node(store)
     }

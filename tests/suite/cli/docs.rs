@@ -43,8 +43,9 @@ fn every_policy_field_is_described_and_every_sample_is_valid() {
 
 #[test]
 fn the_flags_and_alerts_are_those_that_exist() {
-    let help =
-        ["approve", "diagnose", "explain", "hosts", "run"].map(|command| run_cli(&[command, "--help"]).stdout).concat();
+    let help = ["approve", "diagnose", "explain", "history", "hosts", "run"]
+        .map(|command| run_cli(&[command, "--help"]).stdout)
+        .concat();
     let mut flags = find_capture_set(r"(?m)^ +(?:-\w, )?(--[a-z-]+)", &help);
     assert!(flags.remove("--help"));
     assert_eq!(find_capture_set(r"`(--[a-z-]+)`", &read_file("docs/commands.md")), flags);

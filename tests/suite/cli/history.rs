@@ -104,7 +104,7 @@ fn the_table_has_one_line_for_each_event_and_wide_has_the_evidence() {
 #[test]
 fn missing_records_are_a_warning_where_they_could_change_the_output() {
     let has_warning = |objects: &[Value], command| {
-        run_on_objects(objects, &[command]).stderr.contains("oc get configmaps -n kube-metal-csr-approver")
+        run_on_objects(objects, &[command]).stderr.contains("kubectl get configmaps -n kube-metal-csr-approver")
     };
     let (pending, approved) = (build_client_csr("worker-0"), with_condition(build_client_csr("worker-1"), "Approved"));
     let own_approval = approved.clone().with_field("status.conditions.0.reason", "MetalCSRApprove");

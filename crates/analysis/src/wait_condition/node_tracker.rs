@@ -1,6 +1,6 @@
 //! Whether a Node that is not unreachable is reporting now, and is past its serving step.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use jiff::{SignedDuration, Timestamp};
 use rules::{
@@ -83,6 +83,8 @@ pub(super) struct NodeTracker {
     pub serving_evidence: Option<ServingEvidence>,
     /// Whether the state at the start of the wait has been evaluated, with its Leases.
     pub has_initial_state: bool,
+    /// The Nodes that were unreachable in any evaluation.
+    pub once_unreachable_nodes: HashSet<Name>,
     first_reports: HashMap<Name, FirstReport>,
     serving_steps: HashMap<Name, ServingStep>,
 }
@@ -123,9 +125,10 @@ impl NodeTracker {
         now: Timestamp,
     ) -> NodeState {
         let admitted_at = progress.admitted.and_then(|csr| csr.spec.created_at);
-        // These times are from other clocks, so they apply only to a Node that was there at the start.
+        // These times are from other clocks, so they apply only to a Node that ran at the start.
         let returned_at = node.created_at.max(node.transitioned_at).max(admitted_at);
-        let started_at = if self.has_initial_state { now } else { returned_at.unwrap_or(now).min(now) };
+        let is_later_arrival = self.has_initial_state || self.once_unreachable_nodes.contains(&node.name);
+        let started_at = if is_later_arrival { now } else { returned_at.unwrap_or(now).min(now) };
         let build_step = |started_at| ServingStep { admitted_at, started_at, first_observed_at: now, is_issued: false };
         let step = self.serving_steps.entry(node.name.clone()).or_insert(build_step(started_at));
         if admitted_at > step.admitted_at {
