@@ -80,7 +80,8 @@ fn write_cause(cause: &Cause, index: usize, writer: &mut TextWriter) {
     writer.write_heading(&format_heading(cause, index));
     writer.write_paragraph("   Hosts: ", PLAIN, &format_hosts(&cause.hosts));
     writer.write_paragraph("   Why:   ", WARNING_STYLE, &cause.evidence);
-    writer.write_paragraph("   Fix:   ", SUCCESS_STYLE, &cause.fix);
+    let label = if cause.is_planned { "   First: " } else { "   Fix:   " };
+    writer.write_paragraph(label, SUCCESS_STYLE, &cause.fix);
     let commands = list_own_commands(cause);
     commands.iter().take(MAX_SHOWN_COMMANDS).for_each(|command| writer.write_command(12, command));
     if let Some(count @ 1..) = commands.len().checked_sub(MAX_SHOWN_COMMANDS) {
@@ -97,7 +98,7 @@ fn list_own_commands(cause: &Cause) -> &[String] {
 fn format_script_heading(report: &DiagnosisReport) -> String {
     let start = if report.apply_command.is_some() { "Or, after" } else { "After" };
     let result = report.next_result.map_or_default(|result| result.to_string());
-    format!("{start} those checks, this {result}, as tested on a copy:")
+    format!("{start} those checks, this {result} (tested on a copy):")
 }
 
 fn write_next_commands(report: &DiagnosisReport, writer: &mut TextWriter) {

@@ -191,7 +191,7 @@ impl Dialog<'_> {
         commands.push(renderer.format_approval(&plan.steps, &self.store.settings.flags.own));
         print_to_terminal(|writer| {
             plan.list_checks().iter().chain(&manual_steps).for_each(|line| writer.write_line(line));
-            writer.write_line(&format!("Next, this {}, as tested on a copy:", plan.get_result()));
+            writer.write_line(&format!("Next, this {} (tested on a copy):", plan.get_result()));
             writer.write_command(3, &commands.join(" && "));
         });
     }

@@ -124,3 +124,14 @@ fn a_second_address_of_a_family_may_be_a_vip() {
     );
     assert_hold_text(&hosts, build_serving_csr("worker-0", &["192.0.2.99"]), &["declare it"], &["VIP"]);
 }
+
+#[test]
+fn a_recoverable_host_is_not_told_to_resolve_other_reasons_first() {
+    let node = mark_unreachable(build_node("worker-0", after_minutes(12), &[]), after_minutes(30));
+    let deleted = DecisionFixture::new_with_two_hosts().set_field("Machine", "status.nodeRef.name", "worker-0");
+    for fixture in [deleted.with_objects([node]), deleted] {
+        let csr = build_client_csr_at("worker-0", 50_000);
+        assert!(fixture.decide_csr(csr.clone()).contains("JoinWindowClosed"));
+        assert_hold_text(&fixture, csr, &["authorize its recovery"], &["other reasons first"]);
+    }
+}

@@ -24,7 +24,7 @@ fn the_stalled_lab_joins_with_the_printed_commands() {
 
     let diagnosis = cluster.run_shell("COLUMNS=100 metal-csr-approver diagnose");
     assert!(diagnosis.code == 1 && diagnosis.stdout.lines().count() <= 40, "{diagnosis:?}");
-    let (_, script) = diagnosis.stdout.split_once("as tested on a copy:").unwrap();
+    let (_, script) = diagnosis.stdout.split_once("(tested on a copy):").unwrap();
     std::thread::scope(|scope| {
         let wait = scope.spawn(|| cluster.run_shell(&format!("set -e; {} --timeout 2m", script.trim_end())));
         for worker in &lab.workers {

@@ -18,19 +18,25 @@ fn the_unit_approves_with_the_documented_kubeconfig_and_history_shows_it() {
     let script = (page.split("```").find_map(|block| block.strip_prefix("sh\n")).unwrap())
         .replace("SERVER_URL", &cluster.url)
         .replace("approver.kubeconfig", &format!("{directory}/kubeconfig"))
+        .replace("approver-environment", &format!("{directory}/environment"))
         .replace("approver-policy.yaml", &format!("{directory}/policy.yaml"));
+    let scale_down = r#"{"spec": {"replicas": 0}}"#;
+    cluster.run_kubectl(&["patch", "deployment", SERVICE_ACCOUNT, "-n", SERVICE_ACCOUNT, "--patch", scale_down]);
     let output = cluster.run_shell(&format!("set -e; cd '{ROOT}'; {script}"));
     assert_eq!(output.code, 0, "{output:?}");
     let can_read_secrets =
         format!("kubectl --kubeconfig {directory}/kubeconfig auth can-i get secrets -n {SERVICE_ACCOUNT}");
     assert_eq!(cluster.run_shell(&can_read_secrets).stdout, "no\n");
 
+    let environment = fs::read_to_string(cluster.get_path("environment")).unwrap();
+    let inventory_flags = environment.trim_end().strip_prefix("EXTRA_ARGS=").unwrap();
+    assert_eq!(inventory_flags, format!("--inventory-namespace {NAMESPACE}"));
     let unit = fs::read_to_string(format!("{ROOT}/systemd/metal-csr-approver.service")).unwrap();
     let arguments =
         (unit.lines().find_map(|line| line.strip_prefix("ExecStart=/usr/local/bin/metal-csr-approver ")).unwrap())
             .replace("${CREDENTIALS_DIRECTORY}", &directory)
             .replace("/etc/metal-csr-approver", &directory)
-            .replace("$EXTRA_ARGS", &format!("--listen 127.0.0.1:{}", find_free_port()));
+            .replace("$EXTRA_ARGS", &format!("{inventory_flags} --listen 127.0.0.1:{}", find_free_port()));
     let hosts = [0, 1].map(HostFixture::new_recent);
     cluster.create_objects(hosts.iter().flat_map(HostFixture::build_ipi_objects));
     let _controller = Process::start(build_command(&arguments.split(' ').collect::<Vec<_>>()));

@@ -43,7 +43,7 @@ fn describe_steps(plan: &Plan, renderer: &CommandRenderer, steps: &[&Step], appr
         "A prediction, with no CSR to test yet. On a copy, it blocks none.".into()
     } else {
         let outcomes = plan.simulation.describe_outcomes(csr_names.into_iter().map(|name| &**name));
-        format!("Of these CSRs, the fix below {outcomes}.")
+        format!("For these hosts, the fix below {outcomes}.")
     };
     Cause {
         code: first.code.to_string(),

@@ -96,7 +96,7 @@ impl<'a> Declaration<'a> {
         Some(Step {
             hosts: vec![host.to_string()],
             evidence: evidence + &warning,
-            check: format!("Check on the console of {host} that these are its own, and no VIP: {}.", values.join(", ")),
+            check: format!("Check on the console of {host} that it alone has {}.", values.join(", ")),
             group_check: "On each host's console, check that the values declared below are its own, and no VIP.",
             unverified_value,
             ..Step::new(code, title, proposal)
