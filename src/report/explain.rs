@@ -84,7 +84,7 @@ impl ExplainReport {
             },
         };
         Self {
-            entry: CsrEntry::with_proven_remedies(decision),
+            entry: CsrEntry::with_simulated_remedies(decision),
             signer: text::escape_text(&csr.spec.signer),
             groups: escape_all(&csr.spec.groups),
             usages: escape_all(&csr.spec.usages),

@@ -145,7 +145,7 @@ impl From<&Decision<'_>> for CsrEntry {
 
 impl CsrEntry {
     /// Simulates the remedies of this one CSR, on a copy of the store.
-    pub fn with_proven_remedies(decision: &Decision) -> Self {
+    pub fn with_simulated_remedies(decision: &Decision) -> Self {
         if !needs_simulation(decision) {
             return Self::from(decision);
         }

@@ -129,7 +129,7 @@ impl Observer for Console {
         group.printed_count += 1;
         self.print_line(&format!("held {} ({}, {node})", csr.name, csr.csr_type.get_kind()));
         let mut writer = TextWriter::new(output::get_terminal_width());
-        CsrEntry::with_proven_remedies(decision).write_hold(&mut writer);
+        CsrEntry::with_simulated_remedies(decision).write_hold(&mut writer);
         self.write_text(&anstream::adapter::strip_str(&writer.finish()).to_string());
     }
 
