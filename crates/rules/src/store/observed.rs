@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// The only store that yields an `Approved`. It starts empty and gives no mutable access to its
-/// [`Store`], so no simulated fix can reach it, and its settings never change.
+/// [`Store`], so no fix can be applied to it. The writer builds its own, and accepts no other.
 ///
 /// ```compile_fail,E0596
 /// # use metal_csr_approver_rules::store::{Fix, ObservedStore};
