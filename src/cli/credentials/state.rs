@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use rules::{
-    inventory::{Host, Requestor},
+    inventory::{Host, HostStatus, Requestor},
     model::{
         admission_record::{Revocation, format_record_name},
         resource::Key,
@@ -56,7 +56,8 @@ pub(super) fn list_entries(store: &Store, existing_accounts: &[HostAccount]) -> 
         .iter()
         .map(|account| ((account.host_id.clone(), account.clone()), (CredentialState::Orphaned, None)))
         .collect();
-    for host in store.get_inventory().list_hosts() {
+    let is_own = |host: &&Host| !matches!(host.status, HostStatus::Foreign(_));
+    for host in store.get_inventory().list_hosts().filter(is_own) {
         let host_id = host.format_id();
         for account in list_possible_accounts(host) {
             let exists = states.remove(&(account.host_id.clone(), account.clone())).is_some();

@@ -37,7 +37,7 @@ pub struct Lab {
 }
 
 impl Lab {
-    /// Returns when `kubeadm join` has started on worker-0 and worker-1.
+    /// Returns when cp-0, worker-0 and worker-1 each have a pending request.
     pub fn start() -> Self {
         let mut child = Command::new(format!("{ROOT}/scripts/lab"))
             .args(["bash", "-c", SERVER_SCRIPT])

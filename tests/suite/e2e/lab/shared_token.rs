@@ -7,22 +7,25 @@ use super::{
 
 const HOSTS: [&str; 3] = ["cp-0", "worker-0", "worker-1"];
 
-fn wait_for_requests(lab: &mut Lab) {
-    lab.wait_until("both workers have requests", "test $(kubectl get csr | grep -c system:bootstrap:) -ge 2");
-    lab.wait_until("cp-0 has a serving request", "kubectl get csr | grep kubelet-serving");
-}
-
 #[test]
 #[ignore = "needs root and the lab"]
 fn the_readmes_commands_fix_the_stalled_lab() {
     let mut lab = Lab::start();
-    wait_for_requests(&mut lab);
     let [diagnose, apply, approve] = &Step::QuickStart.list_approver_commands()[..] else {
         panic!("expected three commands")
     };
     assert!(lab.run_expecting(1, diagnose).contains("worker-0"));
-    lab.run(&format!("/opt/project/tests/suite/e2e/lab/confirm-all {}", quote(apply)));
-    lab.run(approve);
+    let apply = format!("/opt/project/tests/suite/e2e/lab/confirm-all {}", quote(apply));
+    lab.run(&apply);
+    lab.run(&format!("(set +e; {approve}; echo \"exit code $?\") >approve.log 2>&1 &"));
+
+    // No inventory has the workers' addresses, so they are confirmed once they are requested.
+    for host in ["worker-0", "worker-1"] {
+        lab.wait_for_hold(&format!("system:node:{host}"), "AddressNotInInventory");
+    }
+    lab.run(&apply);
+    lab.wait_until("the approval has ended", "grep 'exit code' approve.log");
+    assert!(lab.run("cat approve.log").ends_with("exit code 0"));
     lab.wait_for_verified_kubelets(&HOSTS);
 }
 
@@ -30,7 +33,6 @@ fn the_readmes_commands_fix_the_stalled_lab() {
 #[ignore = "needs root and the lab"]
 fn imported_hosts_join_and_recover_after_their_certificates_have_expired() {
     let mut lab = Lab::start();
-    wait_for_requests(&mut lab);
     lab.run_expecting(1, &format_kubelet_probe("cp-0"));
     let approve = lab.import_network(&HOSTS);
     lab.run(&approve);
