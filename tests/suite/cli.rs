@@ -1,5 +1,6 @@
 //! The binary, with no cluster.
 
+mod causes;
 mod commands;
 mod diagnose;
 mod docs;
