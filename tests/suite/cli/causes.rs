@@ -136,7 +136,7 @@ fn a_healthy_cluster_in_mid_join_has_no_cause() {
         mark_issued(at_minute(starting.build_client_csr(), NOW_MINUTE - 1)),
         at_minute(build_plugin_csr(&starting.fqdn), NOW_MINUTE),
         at_minute(build_renewal(&renewing.fqdn, &renewing.fqdn), NOW_MINUTE),
-        mark_rejected(build_client_csr("unknown"), "Denied", "KubectlDeny"),
+        mark_rejected(build_client_csr("laptop"), "Denied", "KubectlDeny"),
         mark_rejected(at_minute(build_client_csr(&joined.fqdn), 40), "Denied", "KubectlDeny"),
         with_requestor(build_serving_csr("database.svc", &["database.svc"]), "operator"),
     ];
@@ -366,7 +366,7 @@ fn advice_names_the_tools_of_the_distribution() {
         .assert_causes(&["NotProvisioned"], &["provisioning"])
         .assert_omits(&["power"]);
 
-    let objects = [host.build_ipi_objects(), vec![host.build_node(), at_minute(build_client_csr("unknown"), 50)]];
+    let objects = [host.build_ipi_objects(), vec![host.build_node(), at_minute(build_client_csr("laptop"), 50)]];
     diagnose_openshift(&objects).assert_causes(&["NoMatchingHost"], &["--inventory-namespace openshift-cluster-api"]);
 }
 
