@@ -56,7 +56,8 @@ pub fn find_saved_approvers(objects: &[Value]) -> OtherApprovers {
     }
 }
 
-/// The value of `nodeClientCert.disabled`. OpenShift's approver treats a missing or invalid file as false.
+/// The value of `nodeClientCert.disabled`. OpenShift's approver treats a missing or invalid file as
+/// false.
 fn is_client_approval_disabled(config_map: Option<ConfigMap>) -> bool {
     let yaml = config_map.and_then(|config_map| config_map.data?.remove("config.yaml")).unwrap_or_default();
     serde_saphyr::from_str::<Value>(&yaml).is_ok_and(|config| config["nodeClientCert"]["disabled"] == true)

@@ -1,5 +1,5 @@
-//! A decision as text, for logs, Events and approval conditions. The summary, the remedies and the labels together stay
-//! under 3 kB, even when they are encoded as JSON strings.
+//! A decision as text, for logs, Events and approval conditions. The summary, the remedies and the
+//! labels together stay under 3 kB, even when they are encoded as JSON strings.
 
 use std::collections::HashSet;
 
@@ -18,7 +18,8 @@ fn count_encoded_bytes(text: &str) -> usize {
     text.len() + text.matches(['"', '\\']).count()
 }
 
-/// The leading `items` that fit in `max_bytes` with a separator after each. The first one is truncated if necessary.
+/// The leading `items` that fit in `max_bytes` with a separator after each. The first one is
+/// truncated if necessary.
 fn truncate_items(mut items: impl Iterator<Item = String>, max_bytes: usize) -> Vec<String> {
     let Some(first) = items.next() else {
         return Vec::new();
@@ -74,8 +75,8 @@ pub fn format_omissions(reason_count: usize, san_count: usize) -> impl Iterator<
         .chain((san_count > 0).then(|| format!("{} not checked.", text::format_count(san_count, "more SAN"))))
 }
 
-/// The distinct remedies of a hold, each with its whole command, in the order of the reasons. If some do not fit, the
-/// last item counts them.
+/// The distinct remedies of a hold, each with its whole command, in the order of the reasons. If
+/// some do not fit, the last item counts them.
 pub fn list_remedies(decision: &Decision) -> Vec<String> {
     let (mut seen, mut remedies, mut total_bytes) = (HashSet::new(), Vec::new(), 0);
     for reason in decision.list_reasons() {

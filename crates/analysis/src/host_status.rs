@@ -295,8 +295,8 @@ impl<'a> HostProgress<'a> {
         self.host.is_node() && self.node.is_some_and(is_trusted)
     }
 
-    /// Whether `approve --wait` waits for it: every Machine that is not being deleted, and every other live host that
-    /// is not retired.
+    /// Whether `approve --wait` waits for it: every Machine that is not being deleted, and every
+    /// other live host that is not retired.
     pub fn is_expected(&self) -> bool {
         self.host.is_live() && (!self.is_retired || self.probable_node.is_some())
             || self.host.get_machine().is_some_and(|machine| !machine.is_deleting())
@@ -336,7 +336,7 @@ pub(crate) fn find_serving_csr<'a>(
 }
 
 /// Whether no Node has reported since `csr` was approved.
-fn is_unused_approval(csr: &Csr, node: Option<&Node>) -> bool {
+pub(crate) fn is_unused_approval(csr: &Csr, node: Option<&Node>) -> bool {
     let Some(node) = node else { return true };
     node.get_unreachable_since().is_some_and(|since| Some(since) < csr.get_last_update_time())
 }

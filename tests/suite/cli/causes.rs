@@ -422,3 +422,31 @@ fn a_revoked_credential_is_shown_until_it_is_replaced() {
     assert!(run_command("hosts", &build_objects(&revocation), policy).stdout.contains("was revoked"));
     diagnose(&build_objects(&revocation.with_field("until", after_minutes(30))), policy).assert_causes(&[], &[]);
 }
+
+#[test]
+fn a_certificate_without_a_node_is_a_cause_with_or_without_inventory() {
+    let csr = mark_issued(build_token_csr("cp-0", "aaaaaa"));
+    for policy in ["{}", LISTED_HOST] {
+        for nodes in [Vec::new(), vec![mark_unreachable(build_listed_node(), after_minutes(1))]] {
+            diagnose(&[nodes, vec![csr.clone()]].concat(), policy).assert_causes(&["NotRegistered"], &["cp-0"]);
+        }
+    }
+}
+
+#[test]
+fn a_host_whose_node_was_deleted_restarts_its_kubelet() {
+    let host = HostFixture::new(0);
+    let machine = host.build_machine().with_field("status.nodeRef.name", &host.fqdn);
+    diagnose_openshift(&[vec![host.build_consumed_host(&machine), machine]])
+        .assert_causes(&["NoCsr"], &["restart its kubelet", &host.fqdn]);
+}
+
+#[test]
+fn auto_approval_is_only_a_note_in_a_cluster_without_hosts() {
+    let role = "system:certificates.k8s.io:certificatesigningrequests:nodeclient";
+    let objects = [build_listed_node(), build_binding(role, "system:bootstrappers")];
+    diagnose(&objects, LISTED_HOST).assert_causes(&["OtherApprover"], &[]);
+    let report = run_command("diagnose", &objects, "trustRegisteredNodes: true").parse_json();
+    assert_eq!(report["causes"], json!([]));
+    assert!(report["notes"].to_string().contains("approves every client CSR"), "{report}");
+}

@@ -1,4 +1,5 @@
-//! Other approvers that admit what we hold, and the hosts that the shared bootstrap credential can still claim.
+//! Other approvers that admit what we hold, and the hosts that the shared bootstrap credential can
+//! still claim.
 
 use rules::{
     inventory::Host,
@@ -15,9 +16,11 @@ const AUTO_APPROVAL_ROLE: &str = "system:certificates.k8s.io:certificatesigningr
 
 #[derive(Default)]
 pub struct OtherApprovers {
-    /// The names and subjects of the ClusterRoleBindings to [`Self::ROLE`]. `None` if bindings were not read.
+    /// The names and subjects of the ClusterRoleBindings to [`Self::ROLE`]. `None` if bindings were
+    /// not read.
     pub bindings: Option<Vec<(String, Vec<String>)>>,
-    /// Whether OpenShift's approver has `nodeClientCert.disabled`. `None` if its configuration was not read.
+    /// Whether OpenShift's approver has `nodeClientCert.disabled`. `None` if its configuration was
+    /// not read.
     pub is_machine_approver_disabled: Option<bool>,
     /// Whether every node is bound to [`Self::RENEWAL_ROLE`]. `None` if bindings were not read.
     pub has_renewal_binding: Option<bool>,
@@ -44,7 +47,45 @@ pub fn list_shared_credential_hosts(store: &Store) -> Vec<String> {
 /// The causes, and notes on what is no fault or could not be checked.
 pub fn describe_approvers(store: &Store, approvers: &OtherApprovers) -> (Vec<Cause>, Vec<String>) {
     let program = format!("{}{}", get_cli_name(store), approvers.cluster_flags);
-    let build_cause = |evidence: String, fix: &str, commands| Cause {
+    let (mut causes, mut notes) = (Vec::new(), Vec::new());
+    if store.settings.policy.approve_client {
+        if approvers.bindings.is_none() {
+            notes.push("ClusterRoleBindings were not read; one may approve every client CSR.".into());
+        }
+        match describe_auto_approval(store, approvers, &program) {
+            // Deleting the binding would keep every new host out.
+            Some(cause) if cause.hosts.is_empty() => notes.push(format!(
+                "kube-controller-manager approves every client CSR, so whoever has a bootstrap \
+                 token can register a Node. {}",
+                cause.evidence
+            )),
+            cause => causes.extend(cause),
+        }
+    }
+    causes.extend(describe_machine_approver(store, approvers, &program));
+    (causes, notes)
+}
+
+fn describe_auto_approval(store: &Store, approvers: &OtherApprovers, program: &str) -> Option<Cause> {
+    let (evidence, fix, commands) = if let Some(bindings) = &approvers.bindings {
+        let (name, subjects) = bindings.first()?;
+        let evidence = format!(
+            "ClusterRoleBinding {} binds {} to {AUTO_APPROVAL_ROLE}.",
+            text::quote_text(name),
+            text::format_list(subjects.iter().map(|subject| text::quote_text(subject)))
+        );
+        let format_command = |(name, _): &(String, _)| {
+            format!("{program} delete {}", text::quote_shell_argument(&format!("clusterrolebinding/{name}")))
+        };
+        let fix = "delete the binding, and check again after each upgrade, which may restore it:";
+        (evidence, fix, bindings.iter().map(format_command).collect())
+    } else {
+        let csr = store.get_csrs().iter().find(|csr| is_auto_approved(csr))?;
+        let evidence = format!("The first client CSR {} has the reason AutoApproved.", csr.name);
+        let command = format!("{program} get clusterrolebindings -o wide | grep -F {AUTO_APPROVAL_ROLE}");
+        (evidence, "delete the binding that this lists:", vec![command])
+    };
+    Some(Cause {
         code: "OtherApprover".into(),
         title: "kube-controller-manager approves every client CSR, so no hold has any effect".into(),
         hosts: list_own_hosts(store).map(ToString::to_string).collect(),
@@ -52,40 +93,16 @@ pub fn describe_approvers(store: &Store, approvers: &OtherApprovers) -> (Vec<Cau
         fix: format!("Check that every host that will join is in the inventory. Then {fix}"),
         commands,
         ..Cause::default()
-    };
-    let is_auto_approved = |csr: &&Csr| {
-        csr.is_first_client()
-            && csr.status.terminal_condition.as_ref().is_some_and(|condition| &*condition.reason == "AutoApproved")
-    };
-    let mut notes = Vec::new();
-    let cause = match approvers.bindings.as_deref() {
-        _ if !store.settings.policy.approve_client => None,
-        Some([]) => None,
-        Some(bindings @ [(name, subjects), ..]) => {
-            let evidence = format!(
-                "ClusterRoleBinding {} binds {} to {AUTO_APPROVAL_ROLE}.",
-                text::quote_text(name),
-                text::format_list(subjects.iter().map(|subject| text::quote_text(subject)))
-            );
-            let format_command = |(name, _): &(String, _)| {
-                format!("{program} delete {}", text::quote_shell_argument(&format!("clusterrolebinding/{name}")))
-            };
-            let fix = "delete the binding, and check again after each upgrade, which may restore it:";
-            Some(build_cause(evidence, fix, bindings.iter().map(format_command).collect()))
-        }
-        None => {
-            notes.push("ClusterRoleBindings were not read; one may approve every client CSR.".into());
-            store.get_csrs().iter().find(is_auto_approved).map(|csr| {
-                let command = format!("{program} get clusterrolebindings -o wide | grep -F {AUTO_APPROVAL_ROLE}");
-                let evidence = format!("The first client CSR {} has the reason AutoApproved.", csr.name);
-                build_cause(evidence, "delete the binding that this lists:", vec![command])
-            })
-        }
-    };
-    (cause.into_iter().chain(describe_machine_approver(store, approvers, &program)).collect(), notes)
+    })
 }
 
-/// OpenShift's approver accepts the shared credential for any Machine that has no Node, whatever its host's requestor.
+fn is_auto_approved(csr: &Csr) -> bool {
+    let condition = csr.status.terminal_condition.as_ref();
+    csr.is_first_client() && condition.is_some_and(|condition| condition.reason == "AutoApproved")
+}
+
+/// OpenShift's approver accepts the shared credential for any Machine that has no Node, whatever
+/// its host's requestor.
 fn describe_machine_approver(store: &Store, approvers: &OtherApprovers, program: &str) -> Option<Cause> {
     let is_bypassed = |host: &&Host| {
         host.is_live()

@@ -28,21 +28,26 @@ pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
     add_unsigned_csrs(context, causes);
 }
 
-/// Whether a kubelet of this cluster may be waiting for `series`. Denying an unknown requestor, or
-/// another product's use of the serving signer, is no fault.
+/// Whether a kubelet may be waiting for `series`. It is no fault if a person denies an unknown
+/// requestor, or if another product uses the serving signer.
 fn is_needed(context: &Context, series: &CsrSeries) -> bool {
     let reader = TrackingReader::new(context.status.store);
-    let created_at = series.get_newest().spec.created_at;
+    let newest = series.get_newest();
+    let matches_host = || !reader.find_hosts_by_name(&series.name).is_empty();
     match (series.kind, reader.get_node(series.name.as_str())) {
         (SeriesKind::Plugin(_), _) => false,
-        (SeriesKind::RenewalForAnotherName, _) => true,
+        (SeriesKind::RenewalForAnotherName, _) | (SeriesKind::Renewal | SeriesKind::Serving, None) => true,
         (SeriesKind::FirstClient, Some(node)) => {
-            node.get_unreachable_since().is_some_and(|since| Some(since) < created_at)
+            node.get_unreachable_since().is_some_and(|since| Some(since) < newest.spec.created_at)
         }
-        (_, Some(node)) => node.created_at <= created_at,
-        (SeriesKind::FirstClient, None) if !reader.get_policy().approve_client => true,
-        (_, None) => !reader.find_hosts_by_name(&series.name).is_empty(),
+        (_, Some(node)) => node.created_at <= newest.spec.created_at,
+        (SeriesKind::FirstClient, None) => matches_host() || !is_denied_manually(newest),
+        (SeriesKind::ServingFromNonNode, None) => matches_host(),
     }
+}
+
+fn is_denied_manually(csr: &Csr) -> bool {
+    csr.status.terminal_condition.as_ref().is_some_and(|condition| condition.reason == "KubectlDeny")
 }
 
 fn add_series_cause(context: &Context, series: &CsrSeries, causes: &mut CauseList) {

@@ -3,19 +3,19 @@
 use rules::{
     decision::Code,
     inventory::{Host, InventoryRecord, RecordCondition},
-    model::resource::Kind,
+    model::{csr::Csr, resource::Kind},
     store::TrackingReader,
     text,
 };
 
 use super::{
-    Context,
+    Context, NODE_STARTUP_TIMEOUT,
     cause_list::{CauseList, build_cause},
 };
 use crate::{
     diagnosis::Cause,
     distribution::Distribution,
-    host_status::{HostProgress, Stage},
+    host_status::{HostProgress, Stage, is_unused_approval},
     warnings::describe_revocation,
 };
 
@@ -53,6 +53,34 @@ pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
             causes.add(subject, cause);
         }
     }
+    add_unregistered_names(context, causes);
+}
+
+/// The names that match no host, and whose Node has not reported since their certificate was
+/// issued.
+fn add_unregistered_names(context: &Context, causes: &mut CauseList) {
+    let reader = TrackingReader::new(context.status.store);
+    let is_overdue = |csr: &&Csr| {
+        csr.is_first_client() && csr.status.issued && context.get_age(csr.get_last_update_time()) > NODE_STARTUP_TIMEOUT
+    };
+    for csr in context.store.get_csrs().iter().filter(is_overdue) {
+        let Some(name) = &csr.node else { continue };
+        // A host that is no longer live has had its Node deleted on purpose.
+        if reader.find_best_match(name).is_none() && is_unused_approval(csr, reader.get_node(name.as_str())) {
+            let evidence = format!(
+                "The client CSR {} for {name} is issued, and no Node of that name has reported \
+                 since.",
+                csr.name
+            );
+            causes.add(name.to_string(), describe_not_registered(context, evidence));
+        }
+    }
+}
+
+fn describe_not_registered(context: &Context, evidence: String) -> Cause {
+    let title = "Hosts have a certificate, and their Nodes have not reported";
+    let fix = format!("Read `{}` for each host.", context.distribution.get_log_command());
+    build_cause("NotRegistered", title, evidence, &fix)
 }
 
 fn describe_host(context: &Context, progress: &HostProgress) -> Option<Cause> {
@@ -66,6 +94,13 @@ fn describe_host(context: &Context, progress: &HostProgress) -> Option<Cause> {
         Stage::NotProvisioned => describe_not_provisioned(evidence()),
         // Its Node's next CSR is predicted instead.
         Stage::Waiting if progress.probable_node.is_some() => return None,
+        Stage::Waiting if let Some(node_name) = host.get_node_ref() => build_cause(
+            "NoCsr",
+            "The Nodes of these hosts are gone, and they have sent no CSR",
+            format!("{host}: no Node matches it, although it joined as {}.", text::quote_text(node_name)),
+            "Check that each host is on, and restart its kubelet, which registers its Node only \
+             at start. If its certificate has expired, it then needs `approve --recover --wait`.",
+        ),
         Stage::Waiting => match find_installing_record(host) {
             Some(record) => describe_not_provisioned(format!(
                 "{host}: {} is still {}.",
@@ -75,9 +110,7 @@ fn describe_host(context: &Context, progress: &HostProgress) -> Option<Cause> {
             None => build_cause("NoCsr", "Hosts have sent no CSR", evidence(), &format_no_csr_fix(context, host)),
         },
         Stage::Admitted if progress.admitted.is_some_and(|csr| csr.status.issued) => {
-            let title = "Hosts have a certificate, and their Nodes have not reported";
-            let fix = format!("Read `{}` for each host.", context.distribution.get_log_command());
-            build_cause("NotRegistered", title, evidence(), &fix)
+            describe_not_registered(context, evidence())
         }
         _ => return None,
     })

@@ -64,14 +64,16 @@ fn add_unreachable_nodes(context: &Context, causes: &mut CauseList) {
         progress.is_expected() && progress.stage == Stage::Silent && !is_under_remediation
     });
     let matched = hosts.filter_map(|progress| Some((progress.node?, progress.host.to_string())));
-    let client_series = context.series.iter().filter(|series| series.kind == SeriesKind::FirstClient);
-    let requested_at: HashMap<&Name, Option<Timestamp>> =
-        client_series.map(|series| (&series.name, series.get_newest().spec.created_at)).collect();
+    let mut requested_at: HashMap<&Name, Option<Timestamp>> = HashMap::new();
+    for csr in context.store.get_csrs().iter().filter(|csr| csr.is_first_client()) {
+        if let Some(name) = &csr.node {
+            let time = requested_at.entry(name).or_default();
+            *time = csr.spec.created_at.max(*time);
+        }
+    }
     let unmatched = context.status.unmatched_nodes.iter().filter(|node| {
-        let Some(since) = node.get_unreachable_since() else {
-            return false;
-        };
-        requested_at.get(&node.name).is_none_or(|created_at| *created_at <= Some(since))
+        let requested_at = requested_at.get(&node.name).copied().flatten();
+        node.get_unreachable_since().is_some_and(|since| requested_at <= Some(since))
     });
     for (node, subject) in matched.chain(unmatched.map(|node| (*node, node.name.to_string()))) {
         if !causes.is_explained(&subject) {
