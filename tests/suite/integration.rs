@@ -3,6 +3,7 @@
 mod admission_records;
 mod alerts;
 mod approve;
+mod causes;
 mod connections;
 mod controller;
 mod credentials;

@@ -1,10 +1,9 @@
 //! The causes of `diagnose` that hold no CSR, and advice that depends on the distribution.
 
 use data_encoding::BASE64;
-use rcgen::DnType;
 use rules::model::{
     admission_record::{RECORD_NAMESPACE, format_record_name},
-    csr::{API_CLIENT_SIGNER, CLIENT_SIGNER},
+    csr::CLIENT_SIGNER,
     node::UNINITIALIZED_TAINT,
 };
 use serde_json::{Value, json};
@@ -91,20 +90,6 @@ fn build_token_csr(node: &str, token_id: &str) -> Value {
     with_requestor(build_client_csr(node), &format!("system:bootstrap:{token_id}"))
 }
 
-fn build_renewal(requested_name: &str, requestor_name: &str) -> Value {
-    build_client_csr(requested_name)
-        .with_field("spec.username", format!("system:node:{requestor_name}"))
-        .with_field("spec.groups", ["system:nodes"])
-}
-
-fn build_plugin_csr(node: &str) -> Value {
-    let mut params = build_kubelet_params(node, &[]);
-    params.distinguished_name.push(DnType::CommonName, format!("system:ovn-node:{node}"));
-    build_renewal(node, node)
-        .with_field("spec.signerName", API_CLIENT_SIGNER)
-        .with_field("spec.request", encode_request(&params, &KEY))
-}
-
 fn build_binding(role: &str, group: &str) -> Value {
     build_object("rbac.authorization.k8s.io/v1", "ClusterRoleBinding", role, START)
         .with_field("roleRef", json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": role}))
@@ -135,7 +120,7 @@ fn a_healthy_cluster_in_mid_join_has_no_cause() {
         mark_issued(joined.build_serving_csr()),
         mark_issued(at_minute(starting.build_client_csr(), NOW_MINUTE - 1)),
         at_minute(build_plugin_csr(&starting.fqdn), NOW_MINUTE),
-        at_minute(build_renewal(&renewing.fqdn, &renewing.fqdn), NOW_MINUTE),
+        at_minute(build_renewal_csr(&renewing.fqdn, &renewing.fqdn), NOW_MINUTE),
         mark_rejected(build_client_csr("laptop"), "Denied", "KubectlDeny"),
         mark_rejected(at_minute(build_client_csr(&joined.fqdn), 40), "Denied", "KubectlDeny"),
         with_requestor(build_serving_csr("database.svc", &["database.svc"]), "operator"),
@@ -155,7 +140,7 @@ fn nodes_of_a_cluster_without_serving_certificates_have_no_cause() {
 
 #[test]
 fn pending_renewals_name_the_binding_or_the_controller_manager() {
-    let renewals = [20, 35, NOW_MINUTE].map(|minute| at_minute(build_renewal("cp-0", "cp-0"), minute));
+    let renewals = [20, 35, NOW_MINUTE].map(|minute| at_minute(build_renewal_csr("cp-0", "cp-0"), minute));
     let diagnose_with =
         |objects: &[Value]| diagnose(&[&renewals[..], &[build_listed_node()], objects].concat(), LISTED_HOST);
     let codes = ["RenewalNotApproved"];
@@ -169,14 +154,13 @@ fn pending_renewals_name_the_binding_or_the_controller_manager() {
     diagnose_with(&[build_binding(role, "system:nodes")])
         .assert_causes(&codes, &["kubectl get pods -n kube-system"])
         .assert_omits(&["create clusterrolebinding"]);
-    diagnose_with(&[mark_issued(at_minute(build_renewal("cp-0", "cp-0"), 50))]).assert_causes(&[], &[]);
+    diagnose_with(&[mark_issued(at_minute(build_renewal_csr("cp-0", "cp-0"), 50))]).assert_causes(&[], &[]);
 }
 
 #[test]
 fn a_renewal_for_another_name_explains_both_names() {
-    let objects = [mark_unreachable(build_listed_node(), after_minutes(5)), build_renewal("cp-1", "cp-0")];
-    let policy = "hosts: [{name: cp-0, addresses: [192.0.2.20]}]";
-    diagnose(&objects, policy).assert_causes(&["RenewalForAnotherName"], &["cp-1", "system:node:cp-0"]);
+    let objects = [mark_unreachable(build_listed_node(), after_minutes(5)), build_renewal_csr("cp-1", "cp-0")];
+    diagnose(&objects, LISTED_HOST).assert_causes(&["RenewalForAnotherName"], &["cp-1", "system:node:cp-0"]);
 }
 
 #[test]
