@@ -10,14 +10,14 @@ use rules::{
     decision::{
         Decision, Verdict, decide_csr, find_host_nodes, find_host_of_unmatched_node, is_trusted_registered_node,
     },
-    inventory::{Host, HostStatus, RecordCondition},
+    inventory::{Host, HostStatus, InventoryRecord, RecordCondition},
     model::{
         csr::{ConditionType, Csr, CsrType},
         index::hash_value,
         lookup::Lookup,
         name::Name,
         node::Node,
-        resource::Key,
+        resource::{Key, Kind},
     },
     store::{CsrCategory, Store, TrackingReader},
     text,
@@ -27,6 +27,15 @@ use crate::{
     decision_text::format_summary, evidence_text::list_host_errors, name_order::compute_sort_key,
     root_cause::find_requestor_host,
 };
+
+/// The stages of an Agent before its host boots the installed system.
+const AGENT_INSTALLATION_STAGES: [&str; 5] = [
+    "Starting installation",
+    "Installing",
+    "Writing image to disk",
+    "Waiting for control plane",
+    "Waiting for bootkube",
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, strum::Display, strum::EnumIter)]
 pub enum Stage {
@@ -314,6 +323,18 @@ fn index_unmatched_nodes(store: &Store) -> HashMap<&str, &Node> {
             node.name.get_first_label().into_iter().chain([node.name.as_str()]).map(move |key| (key, node))
         })
         .collect()
+}
+
+/// The object whose state says that `host` has not booted its installed system yet. A Machine can
+/// stay `Provisioning` until its Node exists, so the hardware's own object takes precedence.
+pub(crate) fn find_installing_record(host: &Host) -> Option<&InventoryRecord> {
+    let record = host.get_record(Kind::Agent).or(host.get_record(Kind::BareMetalHost)).or(host.get_machine())?;
+    let states: &[&str] = match record.get_kind() {
+        Kind::Agent => &AGENT_INSTALLATION_STAGES,
+        Kind::BareMetalHost => &["provisioning"],
+        _ => &["Pending", "Provisioning"],
+    };
+    states.contains(&record.state.as_str()).then_some(record)
 }
 
 /// The most recently approved client CSR of the host's present installation.

@@ -14,6 +14,7 @@ use rules::{
         resource::{Key, Kind},
     },
     store::{Store, TrackingReader},
+    text,
 };
 
 /// A kubelet has a few addresses, and a requestor may list hundreds.
@@ -24,6 +25,11 @@ const MAX_COMPARED_NODES: usize = 8;
 pub enum RootCause<'a> {
     Unreconciled(Unreconciled<'a>),
     Renamed(Rename<'a>),
+    /// The annotations of `node` place its Machine in a namespace from which none was read.
+    MachineNotRead {
+        node: &'a Name,
+        namespace: &'a str,
+    },
 }
 
 /// Why Cluster API does not keep a Machine's names and addresses current.
@@ -51,6 +57,11 @@ impl RootCause<'_> {
             Self::Unreconciled(Unreconciled::NoStatus(key)) => {
                 format!("{key} has no status, as after a move or a restore.")
             }
+            Self::MachineNotRead { node, namespace } => format!(
+                "The annotations of Node {node} place its Machine in namespace {}, from which \
+                 none was read.",
+                text::quote_text(namespace)
+            ),
             Self::Renamed(Rename { new_name, old_node, address }) => format!(
                 "Node {} is unreachable, and {new_name} has since appeared with its address \
                  {address}.",
@@ -70,6 +81,12 @@ impl RootCause<'_> {
                  --inventory-kubeconfig at the new management cluster. Otherwise unpause it: \
                  remove spec.paused or the annotation cluster.x-k8s.io/paused. Declare nothing \
                  meanwhile."
+            }
+            Self::MachineNotRead { .. } => {
+                "If that namespace has this cluster's Machines, pass it as --inventory-namespace. \
+                 If they are in a management cluster, which `clusterctl move` may have changed, \
+                 add --inventory-kubeconfig, or --inventory-from for a dump. Without access to \
+                 them, list the hosts in a policy, or set trustRegisteredNodes."
             }
             Self::Renamed(_) => {
                 "Check the hostname on the console of the machine with that address. If it changed \
@@ -91,6 +108,11 @@ pub fn find_root_cause<'a>(decision: &Decision<'a>) -> Option<RootCause<'a>> {
         && let Some(rename) = find_rename(store, csr.node.as_ref()?, &csr.parsed.addresses, csr.spec.created_at?)
     {
         return Some(RootCause::Renamed(rename));
+    }
+    if let Reason::NoMatchingHost(name) = first_reason
+        && let Some(root_cause) = find_unread_machine(store, name)
+    {
+        return Some(root_cause);
     }
     let unreconciled = match *first_reason {
         Reason::AddressNotInInventory { host, .. } | Reason::NameNotInInventory { host, .. } => {
@@ -142,6 +164,13 @@ pub(crate) fn find_rename<'a>(
         let old_node = reporting_nodes.chain(owner_nodes).find(had_stopped)?;
         Some(Rename { new_name, old_node, address })
     })
+}
+
+fn find_unread_machine<'a>(store: &'a Store, node: &'a Name) -> Option<RootCause<'a>> {
+    let has_no_inventory = store.get_inventory().list_hosts().next().is_none();
+    let mut namespaces = store.get_nodes().get(node)?.machine_locations.iter().map(|(_, namespace)| &**namespace);
+    let namespace = namespaces.find(|namespace| has_no_inventory || !store.settings.namespaces.contains(*namespace))?;
+    Some(RootCause::MachineNotRead { node, namespace })
 }
 
 pub(crate) fn find_unreconciled_machine<'a>(store: &'a Store, host: &'a Host) -> Option<Unreconciled<'a>> {

@@ -93,8 +93,12 @@ fn describe_placeholder_name(host: &Host) -> Option<String> {
         RecordCondition::PlaceholderName(name) => Some((record, name)),
         _ => None,
     })?;
-    let fallback =
-        host.list_object_names().next().map_or("no name".into(), |name| format!("its object name {}", name.value));
+    let object_names: BTreeSet<_> = host.list_object_names().map(|name| name.value).collect();
+    let fallback = if object_names.is_empty() {
+        "no name".into()
+    } else {
+        format!("an object name ({})", text::format_list(object_names))
+    };
     Some(format!("{} has only the placeholder hostname {name}, so only {fallback} matches it.", record.key))
 }
 

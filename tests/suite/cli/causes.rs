@@ -247,8 +247,9 @@ fn nodes_under_an_untrusted_domain_will_have_their_renewals_held() {
         [0, 1].map(|index| HostFixture { fqdn: format!("worker-{index}.dhcp.example"), ..HostFixture::new(index) });
     let objects = hosts.map(|host| [host.build_ipi_objects(), vec![host.build_node()]].concat());
     let diagnosis = diagnose_openshift(&objects);
-    diagnosis.assert_causes(&["UntrustedDomain"], &["dhcp.example", "metal-0", "metal-1"]);
+    diagnosis.assert_causes(&["UntrustedDomain"], &["--domain dhcp.example", "will be held", "metal-0", "metal-1"]);
     assert_eq!(diagnosis.exit_code, 0);
+    diagnose_openshift(&objects[..1]).assert_causes(&["UntrustedDomain"], &["names=worker-0.dhcp.example"]);
     diagnose(&[build_openshift_config(), objects.concat()].concat(), "domains: [dhcp.example]").assert_causes(&[], &[]);
 }
 
@@ -328,7 +329,7 @@ fn a_moved_cluster_names_the_namespace_of_its_machines() {
     let node =
         build_listed_node().with_field("metadata.annotations", json!({"cluster.x-k8s.io/cluster-namespace": "edge"}));
     diagnose(&[node, build_serving_csr("cp-0", &["192.0.2.20"])], "{}")
-        .assert_causes(&["NoMatchingHost"], &["edge", "--inventory-kubeconfig", "clusterctl move"]);
+        .assert_causes(&["MachineNotRead"], &["edge", "--inventory-kubeconfig", "clusterctl move"]);
 }
 
 #[test]

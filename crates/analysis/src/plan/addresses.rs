@@ -17,6 +17,8 @@ use rules::{
 
 use super::step::{MAX_GENERALIZATIONS, MIN_AGREEING_HOSTS, PlanState, Step};
 use crate::{
+    host_status::find_installing_record,
+    root_cause::find_unreconciled_machine,
     safeguards::{describe_protected_address, get_gateway_address, get_network, list_machine_networks},
     simulation::Proposal,
     warnings::{has_address_evidence, list_cluster_families},
@@ -173,11 +175,20 @@ pub(crate) fn list_predicted_holds(store: &Store) -> Vec<(Family, Vec<String>)> 
     let list_hosts = |family| {
         let lacks_address = |host: &&Host| {
             let reader = TrackingReader::new(store);
-            host.is_live() && !has_address_evidence(&reader, host, family) && reader.find_nodes_of_host(host).is_empty()
+            host.is_live()
+                && !gets_addresses_later(store, host)
+                && !has_address_evidence(&reader, host, family)
+                && reader.find_nodes_of_host(host).is_empty()
         };
         (family, store.get_inventory().list_hosts().filter(lacks_address).map(Host::to_string).collect::<Vec<_>>())
     };
     list_cluster_families(store).into_iter().map(list_hosts).filter(|(_, hosts)| !hosts.is_empty()).collect()
+}
+
+/// Whether a controller has yet to write the addresses of the host's Machine.
+fn gets_addresses_later(store: &Store, host: &Host) -> bool {
+    find_unreconciled_machine(store, host).is_some()
+        || find_installing_record(host).is_some_and(|record| record.get_kind().is_machine())
 }
 
 pub(crate) fn describe_prediction(family: Family) -> String {

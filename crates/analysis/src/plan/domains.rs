@@ -19,7 +19,7 @@ use rules::{
 use super::step::{MAX_GENERALIZATIONS, MIN_AGREEING_HOSTS, PlanState, Step};
 use crate::simulation::Proposal;
 
-/// The held requests for names under one domain.
+/// The held requests and the Nodes with names under one domain.
 #[derive(Default)]
 struct DomainGroup<'a> {
     /// Each host with one of its requested names.
@@ -43,6 +43,9 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
             group.proposal.targets.push((decision.csr.name.clone(), reason.get_code()));
         }
     }
+    if state.csr_names.is_none() {
+        add_joined_hosts(store, &mut groups);
+    }
     if groups.is_empty() {
         return Vec::new();
     }
@@ -64,16 +67,36 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
     steps
 }
 
+/// The hosts whose Node is under an untrusted domain, as after `approve --domain`.
+fn add_joined_hosts<'a>(store: &'a Store, groups: &mut BTreeMap<Name, DomainGroup<'a>>) {
+    for name in store.get_nodes().keys() {
+        let reader = TrackingReader::new(store);
+        if let Some(domain) = name.get_domain().and_then(Name::parse_node_name)
+            && reader.find_hosts_by_name(name).is_empty()
+            && let Some(host) = find_host_by_label(store, name)
+            && reader.find_nodes_of_host(host).is_empty()
+        {
+            let group = groups.entry(domain).or_default();
+            group.hosts.entry(host.get_key()).or_insert_with(|| (host, name.clone()));
+        }
+    }
+}
+
 fn build_step(domain: Name, group: DomainGroup) -> Step {
-    let evidence = group
-        .hosts
-        .values()
-        .next()
-        .map_or_default(|(host, name)| format!("{name} is requested; its first label alone matches host {host}."));
+    let is_prediction = group.proposal.targets.is_empty();
+    let evidence = group.hosts.values().next().map_or_default(|(host, name)| {
+        let fact = if is_prediction {
+            format!("The next serving CSR of Node {name} will be held")
+        } else {
+            format!("{name} is requested")
+        };
+        format!("{fact}; its first label alone matches host {host}.")
+    });
     let title = format!("The domain {domain} is not trusted");
     Step {
         hosts: group.hosts.values().map(|(host, _)| host.to_string()).collect(),
         evidence,
+        is_prediction,
         check: format!("Check that your DHCP or DNS assigns {domain}."),
         ..Step::new(Code::UntrustedDomain, title, Proposal { fixes: vec![Fix::TrustDomain(domain)], ..group.proposal })
     }

@@ -128,9 +128,6 @@ fn format_unmatched_name_advice(decision: &Decision, name: &Name, remedy: &Remed
              {name}, declare the name on that host."
         );
     }
-    if let Some(advice) = format_unread_machine_advice(store, name) {
-        return advice;
-    }
     let advice = match &remedy::list_unowned_addresses(decision)[..] {
         _ if *remedy == Remedy::ListHosts => get_no_inventory_advice(store).into(),
         [] => "Find out which machine sent the CSR. If it is yours, add this name to its host's \
@@ -162,25 +159,6 @@ fn get_no_inventory_advice(store: &Store) -> &'static str {
              in a policy. Otherwise check --inventory-namespace, or list your hosts in a policy."
         }
     }
-}
-
-/// For a Node whose annotations place its Machine where none is read.
-fn format_unread_machine_advice(store: &Store, name: &Name) -> Option<String> {
-    let has_no_inventory = store.get_inventory().list_hosts().next().is_none();
-    let mut locations = store.get_nodes().get(name)?.machine_locations.iter();
-    let (kind, namespace) =
-        locations.find(|(_, namespace)| has_no_inventory || !store.settings.namespaces.contains(&**namespace))?;
-    let hint = if *kind == Kind::ClusterApiMachine && Distribution::detect(store) != Distribution::OpenShift {
-        ", and --inventory-kubeconfig with the management cluster that has it now. `clusterctl \
-         move` changes that cluster."
-    } else {
-        ". For a dump, add that namespace's Machines."
-    };
-    Some(format!(
-        "The Node's annotations place its Machine in namespace {}, from which none was read. If \
-         that namespace has this cluster's Machines, pass it as --inventory-namespace{hint}",
-        text::quote_text(&text::truncate_text(namespace, 63))
-    ))
 }
 
 fn format_existing_node_advice<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Option<String> {
@@ -218,6 +196,9 @@ fn get_not_live_advice(host: &Host) -> Option<&'static str> {
             "A Failed Machine cannot be corrected. If the host should join, delete the Machine so \
              that a new one provisions it again.",
         ),
+        Defect::NoMachine => {
+            Some("It is a spare, which may join only once a Machine owns it. Find out who sent the CSR.")
+        }
         Defect::NotLive(NotLiveCause::Paused) => Some("If the host should join, remove that annotation."),
         _ => None,
     }

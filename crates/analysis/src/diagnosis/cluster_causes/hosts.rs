@@ -2,7 +2,7 @@
 
 use rules::{
     decision::Code,
-    inventory::{Host, InventoryRecord, RecordCondition},
+    inventory::{Host, RecordCondition},
     model::{csr::Csr, resource::Kind},
     store::TrackingReader,
     text,
@@ -15,18 +15,9 @@ use super::{
 use crate::{
     diagnosis::Cause,
     distribution::Distribution,
-    host_status::{HostProgress, Stage, is_unused_approval},
+    host_status::{HostProgress, Stage, find_installing_record, is_unused_approval},
     warnings::describe_revocation,
 };
-
-/// The stages of an Agent before its host boots the installed system.
-const AGENT_INSTALLATION_STAGES: [&str; 5] = [
-    "Starting installation",
-    "Installing",
-    "Writing image to disk",
-    "Waiting for control plane",
-    "Waiting for bootkube",
-];
 
 /// A revoked host that has a CSR is reported with that hold.
 pub(super) fn add_revoked_hosts(context: &Context, causes: &mut CauseList) {
@@ -119,18 +110,6 @@ fn describe_host(context: &Context, progress: &HostProgress) -> Option<Cause> {
 fn describe_not_provisioned(evidence: String) -> Cause {
     let fix = "Wait for provisioning, or resolve the error that `hosts` quotes.";
     build_cause("NotProvisioned", "Hosts are not provisioned", evidence, fix)
-}
-
-/// The object whose state says that `host` has not booted its installed system yet. A Machine can
-/// stay `Provisioning` until its Node exists, so the hardware's own object takes precedence.
-pub(super) fn find_installing_record(host: &Host) -> Option<&InventoryRecord> {
-    let record = host.get_record(Kind::Agent).or(host.get_record(Kind::BareMetalHost)).or(host.get_machine())?;
-    let states: &[&str] = match record.get_kind() {
-        Kind::Agent => &AGENT_INSTALLATION_STAGES,
-        Kind::BareMetalHost => &["provisioning"],
-        _ => &["Pending", "Provisioning"],
-    };
-    states.contains(&record.state.as_str()).then_some(record)
 }
 
 fn format_no_csr_fix(context: &Context, host: &Host) -> String {
