@@ -94,10 +94,10 @@ fn describe_placeholder_name(host: &Host) -> Option<String> {
         _ => None,
     })?;
     let object_names: BTreeSet<_> = host.list_object_names().map(|name| name.value).collect();
-    let fallback = if object_names.is_empty() {
-        "no name".into()
-    } else {
-        format!("an object name ({})", text::format_list(object_names))
+    let fallback = match object_names.len() {
+        0 => "no name".into(),
+        1 => format!("its object name {}", text::format_list(object_names)),
+        _ => format!("one of its object names {}", text::format_list(object_names)),
     };
     Some(format!("{} has only the placeholder hostname {name}, so only {fallback} matches it.", record.key))
 }

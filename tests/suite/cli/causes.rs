@@ -431,7 +431,8 @@ fn auto_approval_is_only_a_note_in_a_cluster_without_hosts() {
     let role = "system:certificates.k8s.io:certificatesigningrequests:nodeclient";
     let objects = [build_listed_node(), build_binding(role, "system:bootstrappers")];
     diagnose(&objects, LISTED_HOST).assert_causes(&["OtherApprover"], &[]);
-    let report = run_command("diagnose", &objects, "trustRegisteredNodes: true").parse_json();
+    let policy = "{trustRegisteredNodes: true, addressRanges: [192.0.2.0/24]}";
+    let report = run_command("diagnose", &objects, policy).parse_json();
     assert_eq!(report["causes"], json!([]));
     assert!(report["notes"].to_string().contains("approves every client CSR"), "{report}");
 }
