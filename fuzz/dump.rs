@@ -1,5 +1,5 @@
-//! The dump reader with its archive and compression formats, the decisions and reports on whatever it accepts, and the
-//! host list importer.
+//! The dump reader with its archive and compression formats, the decisions and reports on whatever
+//! it accepts, and the host list importer.
 
 #![no_main]
 

@@ -1,15 +1,18 @@
-//! Reads saved objects from files, directories and archives. Nothing is written to disk and no cluster is contacted.
+//! Reads saved objects from files, directories and archives. Nothing is written to disk and no
+//! cluster is contacted.
 //!
 //! `traversal` streams the files that `select` chooses, and splits the large ones into `fragments`.
 //! `workers` parses them in parallel with `documents`, and `objects` keeps the newest copy of each
 //! object.
 
+mod cluster_identifier;
 mod compression;
 mod documents;
 mod fragments;
 mod links;
 mod objects;
 mod redaction;
+mod saved_object;
 mod select;
 mod syntax;
 mod traversal;
@@ -108,8 +111,9 @@ impl Dump {
             traverse(&mut traversal).map(|()| traversal.summary)
         })?;
         if summary.is_container && files.iter().all(|file| file.kinds.is_empty() && file.whole_objects.is_empty()) {
-            let cause = "found no CertificateSigningRequests, Nodes or inventory objects; collect them with \
-                         `oc adm must-gather`, or read install-config.yaml and other host lists with `hosts --import`";
+            let cause = "found no CertificateSigningRequests, Nodes or inventory objects; collect \
+                         them with `oc adm must-gather`, or read install-config.yaml and other \
+                         host lists with `hosts --import`";
             return Err(DumpError::new(name, cause));
         }
         self.add_warnings(summary.warnings);

@@ -73,7 +73,8 @@ impl Import {
             }
             if host.names.is_empty() {
                 warnings.push(format!(
-                    "host {} is left out: no file gives its hostname; add a file that does, or list it",
+                    "host {} is left out: no file gives its hostname; add a file that does, or \
+                     list it",
                     host.describe()
                 ));
             } else if index >= editor.base.hosts.len() {
@@ -96,8 +97,9 @@ impl Import {
         }
         let format_warning = |list: &HostList| {
             format!(
-                "{} lists no hosts. An install-config.yaml has them only under platform.baremetal, and a \
-                 libvirt network only as DHCP host entries; add agent-config.yaml or a file that has them",
+                "{} lists no hosts. An install-config.yaml has them only under \
+                 platform.baremetal, and a libvirt network only as DHCP host entries; add \
+                 agent-config.yaml or a file that has them",
                 list.file
             )
         };

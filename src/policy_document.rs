@@ -1,5 +1,6 @@
-//! A policy file as editable values with their comments, for the commands that print one. A comment stays with its
-//! top-level key or list item. Values are written as JSON, so that no YAML version reads a MAC address as a number.
+//! A policy file as editable values with their comments, for the commands that print one. A comment
+//! stays with its top-level key or list item. Values are written as JSON, so that no YAML version
+//! reads a MAC address as a number.
 
 mod scan;
 
@@ -58,7 +59,8 @@ impl CommentedValue {
         self.comments.push((Placement::Above, format!(" {}", text::escape_text(comment))));
     }
 
-    /// Escapes only what could end a comment or reorder a terminal's text, because a user's comment may be in any script.
+    /// Escapes only what could end a comment or reorder a terminal's text, because a user's comment
+    /// may be in any script.
     fn write_comments(&self, yaml: &mut String, placement: Placement, indent: &str) {
         let is_unsafe =
             |c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');

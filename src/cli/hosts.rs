@@ -33,18 +33,21 @@ use crate::{
   metal-csr-approver hosts --export > policy.yaml")]
 #[command(group = clap::ArgGroup::new("draft").conflicts_with("output"))]
 pub(super) struct HostsArgs {
-    /// Only these hosts, by object name, hostname or Node name. Write them before --import [default: all]
+    /// Only these hosts, by object name, hostname or Node name. Write them before --import
+    /// [default: all]
     #[arg(value_name = "HOST")]
     hosts: Vec<String>,
-    /// Print a policy with the hosts of install-config.yaml, agent-config.yaml, nodes-config.yaml or
-    /// `virsh net-dumpxml` output, merged into --policy if given; - is standard input. Needs no cluster
+    /// Print a policy with the hosts of install-config.yaml, agent-config.yaml, nodes-config.yaml
+    /// or `virsh net-dumpxml` output, merged into --policy if given; - is standard input. Needs no
+    /// cluster
     #[arg(long, value_name = "FILE", num_args = 1.., group = "draft", conflicts_with = "from")]
     import: Vec<PathBuf>,
-    /// Print a policy with the names and addresses that the Nodes report, merged into the policy in effect, for
-    /// you to review
+    /// Print a policy with the names and addresses that the Nodes report, merged into the policy in
+    /// effect, for you to review
     #[arg(long, group = "draft")]
     export: bool,
-    /// With --import or --export, let the added and the named hosts join for this long from now, such as 90m or 2h
+    /// With --import or --export, let the added and the named hosts join for this long from now,
+    /// such as 90m or 2h
     #[arg(long, value_name = "DURATION", requires = "draft")]
     join_for: Option<Period>,
     #[command(flatten)]

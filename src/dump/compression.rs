@@ -52,7 +52,8 @@ pub(super) fn detect_format(header: &[u8]) -> io::Result<Format> {
     })
 }
 
-/// Every decoder reads concatenated streams, as parallel compressors write them, and verifies checksums.
+/// Every decoder reads concatenated streams, as parallel compressors write them, and verifies
+/// checksums.
 pub(super) fn create_decoder<'a>(compression: Compression, reader: impl Read + 'a) -> Box<dyn Read + 'a> {
     let reader = BufReader::with_capacity(BUFFER_BYTES, reader);
     match compression {
@@ -106,7 +107,8 @@ pub(super) fn describe_corruption(error: io::Error) -> io::Error {
     io::Error::other(format!("{PREFIX}: {}", rules::text::truncate_text(&message, 200)))
 }
 
-/// flate2's `MultiGzDecoder` rejects the zero padding that macOS's tar appends when it writes to a pipe.
+/// flate2's `MultiGzDecoder` rejects the zero padding that macOS's tar appends when it writes to a
+/// pipe.
 struct GzipDecoder<R>(Option<GzDecoder<R>>);
 
 impl<R: BufRead> Read for GzipDecoder<R> {

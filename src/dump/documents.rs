@@ -11,9 +11,10 @@ use writer::input;
 
 use super::{
     DumpError, DumpOptions, Warning, WarningType,
+    cluster_identifier::{ClusterIdentifier, list_cluster_identifiers},
     fragments::{Fragment, MAX_FRAGMENT_BYTES, Position},
-    objects::{self, ClusterIdentifier, SavedObject},
     redaction,
+    saved_object::SavedObject,
     select::{self, Selection},
     syntax,
     traversal::TextFile,
@@ -55,8 +56,8 @@ pub(super) fn parse_file(file: TextFile, options: &DumpOptions) -> Result<Parsed
     let lacks_required_objects =
         source.selection == Selection::Required && position.is_first && parser.file.kinds.is_empty();
     if lacks_required_objects && import::resembles_host_list(&text) {
-        let cause = "this is a host list, not saved Kubernetes objects; convert it with `hosts --import FILE`, \
-                     and pass a policy with --policy";
+        let cause = "this is a host list, not saved Kubernetes objects; convert it with `hosts \
+                     --import FILE`, and pass a policy with --policy";
         return Err(source.make_error(cause));
     }
     // A must-gather has a file for each object.
@@ -137,7 +138,8 @@ impl FileParser<'_> {
         documents.into_iter().try_for_each(|document| self.visit_value(document, None))
     }
 
-    /// An object that cannot be identified is an error, because skipping it could hide a Node or a host.
+    /// An object that cannot be identified is an error, because skipping it could hide a Node or a
+    /// host.
     fn visit_value(&mut self, mut value: PrunedValue, item_type: ItemType) -> Result<(), String> {
         if let PrunedValue::List(items) = value {
             return items.into_iter().try_for_each(|item| self.visit_value(item, item_type));
@@ -152,7 +154,7 @@ impl FileParser<'_> {
             };
         };
         self.has_objects = true;
-        self.file.cluster_identifiers.extend(objects::list_cluster_identifiers(None, &value));
+        self.file.cluster_identifiers.extend(list_cluster_identifiers(None, &value));
         let declared_type = parse::parse_kind(&value).zip(api_version.as_deref());
         if kind_name.ends_with("List") || declared_type.is_none() && !value.get_items().is_empty() {
             let is_unrelated = declared_type.is_none() && kind_name != "List";
@@ -174,7 +176,8 @@ impl FileParser<'_> {
         }
     }
 
-    /// Rejects a supported kind that has no `apiVersion`, or has the wrong letter case, punctuation or one typo.
+    /// Rejects a supported kind that has no `apiVersion`, or has the wrong letter case, punctuation
+    /// or one typo.
     fn check_unsupported_type(
         &self,
         kind_name: &str,
@@ -183,7 +186,8 @@ impl FileParser<'_> {
     ) -> Result<(), String> {
         let letters = kind_name.trim_matches(|character: char| !character.is_alphanumeric());
         let resources = Kind::list_api_kinds().filter(|kind| is_in_scope(*kind, value)).map(Kind::get_resource);
-        // Every Cluster API provider adds kinds to this group, such as MetalMachine beside Metal3Machine.
+        // Every Cluster API provider adds kinds to this group, such as MetalMachine beside
+        // Metal3Machine.
         let is_closed_group =
             api_version.is_some_and(|version| !version.starts_with("infrastructure.cluster.x-k8s.io/"));
         let is_misspelling_of = |kind: &str| {
@@ -198,7 +202,8 @@ impl FileParser<'_> {
             if resource.group.eq_ignore_ascii_case(select::get_api_group(api_version)) {
                 let [kind_name, api_version] = [kind_name, api_version].map(text::quote_text);
                 return Err(format!(
-                    "invalid kind {kind_name} in apiVersion {api_version}: expected {} in API group {:?}",
+                    "invalid kind {kind_name} in apiVersion {api_version}: expected {} in API \
+                     group {:?}",
                     resource.kind, resource.group
                 ));
             }
@@ -241,7 +246,7 @@ impl FileParser<'_> {
             metadata.push(("namespace", PrunedValue::Text(self.options.default_namespace.as_str().into())));
         }
         self.file.kinds.insert(kind);
-        self.file.cluster_identifiers.extend(objects::list_cluster_identifiers(Some(kind), &value));
+        self.file.cluster_identifiers.extend(list_cluster_identifiers(Some(kind), &value));
         let Some(mut saved) = SavedObject::parse(kind, api_version_index, &value) else { return Ok(()) };
         if let Some(field) = redaction::find_redacted_field(&value) {
             let message = format!("{key}: {field} is redacted or invalid, so verdicts may differ from the cluster's");

@@ -1,4 +1,5 @@
-//! Links inside an archive. A stream cannot follow them, so each must lead to an entry that is read under its own name.
+//! Links inside an archive. A stream cannot follow them, so each must lead to an entry that is read
+//! under its own name.
 
 use std::{
     collections::{BTreeMap, HashSet},
@@ -29,10 +30,14 @@ impl ArchiveLinks {
         }
     }
 
-    /// A symbolic link's target is relative to its directory, and a hard link's to the archive's root.
-    pub(super) fn add_link(&mut self, path: &Path, target: &Path, is_symbolic: bool) {
-        let base = path.parent().filter(|_| is_symbolic).unwrap_or(Path::new(""));
-        self.targets.insert(normalize_path(path), normalize_path(&base.join(target)));
+    /// `target` is relative to the link's directory.
+    pub(super) fn add_symbolic_link(&mut self, path: &Path, target: &Path) {
+        self.add_hard_link(path, &path.parent().unwrap_or(Path::new("")).join(target));
+    }
+
+    /// `target` is relative to the archive's root.
+    pub(super) fn add_hard_link(&mut self, path: &Path, target: &Path) {
+        self.targets.insert(normalize_path(path), normalize_path(target));
     }
 
     /// The links whose content was not read, each with the cause.

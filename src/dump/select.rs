@@ -1,4 +1,5 @@
-//! Decides which files of a directory or an archive are parsed: by path, and otherwise by a text search.
+//! Decides which files of a directory or an archive are parsed: by path, and otherwise by a text
+//! search.
 
 use std::{
     collections::HashSet,
@@ -11,8 +12,9 @@ use rules::model::resource::Kind;
 
 use super::WholeObjectFilter;
 
-pub(super) const INSIGHTS_ERROR: &str = "Insights archives are not supported: their objects have no kind, and their \
-                                         CSRs no spec.request; collect a must-gather";
+pub(super) const INSIGHTS_ERROR: &str = "Insights archives are not supported: their objects have \
+                                         no kind, and their CSRs no spec.request; collect a \
+                                         must-gather";
 
 const TEXT_EXTENSIONS: [&str; 3] = ["yaml", "yml", "json"];
 const COMPRESSION_EXTENSIONS: [&str; 5] = ["gz", "xz", "zst", "zstd", "bz2"];
@@ -21,9 +23,11 @@ const LAYOUT_ROOTS: [&str; 2] = ["namespaces", "cluster-scoped-resources"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Selection {
-    /// An argument, an archive, or a file of a supported kind in the must-gather layout. It must hold objects.
+    /// An argument, an archive, or a file of a supported kind in the must-gather layout. It must
+    /// hold objects.
     Required,
-    /// Named after a supported kind, like `nodes.yaml`. It must parse, but may be another tool's configuration.
+    /// Named after a supported kind, like `nodes.yaml`. It must parse, but may be another tool's
+    /// configuration.
     Named,
     /// Any other YAML or JSON file. It is parsed if its text mentions a supported kind.
     Candidate,
@@ -37,7 +41,8 @@ fn list_components(path: &Path) -> Vec<&str> {
     names.map(|name| name.as_os_str().to_str().unwrap_or_default()).collect()
 }
 
-/// In the layout of `oc adm inspect`: the namespace, and what follows it, such as `GROUP/PLURAL/NAME.yaml`.
+/// In the layout of `oc adm inspect`: the namespace, and what follows it, such as
+/// `GROUP/PLURAL/NAME.yaml`.
 fn split_layout_path<'a, 'b>(components: &'a [&'b str]) -> Option<(&'b str, &'a [&'b str])> {
     let index = components.iter().rposition(|name| LAYOUT_ROOTS.contains(name))?;
     match &components[index..] {
@@ -116,7 +121,8 @@ pub(super) fn select_file(path: &Path, filter: &WholeObjectFilter) -> Selection 
     }
 }
 
-/// Whether `name` is a file that the documented `oc get` commands write. Other tools use these names too.
+/// Whether `name` is a file that the documented `oc get` commands write. Other tools use these
+/// names too.
 pub(super) fn is_documented_file(name: &str) -> bool {
     matches!(name.rsplit(['/', ' ']).next(), Some("cluster.yaml" | "inventory.yaml"))
 }
@@ -126,7 +132,8 @@ pub(super) fn is_always_selected(path: &Path) -> bool {
     select_file(path, &WholeObjectFilter::default()) != Selection::Skip
 }
 
-/// Whether a link with this path must resolve: it names a selected file, or a directory of supported objects.
+/// Whether a link with this path must resolve: it names a selected file, or a directory of
+/// supported objects.
 pub(super) fn is_required_link(path: &Path) -> bool {
     let components = list_components(path);
     let is_object_directory = match split_layout_path(&components) {
@@ -146,7 +153,8 @@ pub(super) fn has_object_keys(text: impl AsRef<str>) -> bool {
     text.as_ref().contains("apiVersion") || mentions_supported_kind(text.as_ref())
 }
 
-/// The kinds called `name` that `text` could hold: one with a fixed namespace needs that namespace in `text`.
+/// The kinds called `name` that `text` could hold: one with a fixed namespace needs that namespace
+/// in `text`.
 fn find_kinds(name: &str, text: &str) -> impl Iterator<Item = Kind> {
     let name = name.strip_suffix("List").unwrap_or(name);
     Kind::list_api_kinds()
@@ -161,8 +169,8 @@ pub(super) fn mentions_supported_kind(text: &str) -> bool {
     names.filter(|name| seen_names.insert(*name)).any(|name| find_kinds(name, text).next().is_some())
 }
 
-/// For text that does not parse: whether its outermost objects are all of other kinds or API groups, so that it
-/// mentions a supported kind only in references such as `ownerReferences`.
+/// For text that does not parse: whether its outermost objects are all of other kinds or API
+/// groups, so that it mentions a supported kind only in references such as `ownerReferences`.
 pub(super) fn has_only_unrelated_objects(text: &str) -> bool {
     static TYPE_KEY: LazyLock<Regex> =
         LazyLock::new(|| compile_regex(r#"(?m-u)^([ \t-]*)["']?(kind|apiVersion)["']?[ \t]*:[ \t]*["']?([\w./-]+)"#));

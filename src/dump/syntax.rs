@@ -54,7 +54,8 @@ fn deserialize_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
         // An excerpt could quote a Secret.
         with_snippet: false,
         strict_booleans: true,
-        // `PrunedValue` rejects duplicates of the keys that are read. Redaction creates duplicates of others.
+        // `PrunedValue` rejects duplicates of the keys that are read. Redaction creates duplicates
+        // of others.
         duplicate_keys: serde_saphyr::DuplicateKeyPolicy::PassThrough,
         alias_limits: serde_saphyr::alias_limits! { max_total_replayed_events: max_alias_events },
         budget: serde_saphyr::budget! {

@@ -49,7 +49,8 @@ impl Source {
     fn enter_layer(&self) -> Result<Self, DumpError> {
         if self.layer_count == MAX_LAYER_COUNT {
             return Err(self.make_error(format!(
-                "nesting exceeds the limit of {MAX_LAYER_COUNT} layers of archiving and compression"
+                "nesting exceeds the limit of {MAX_LAYER_COUNT} layers of archiving and \
+                 compression"
             )));
         }
         Ok(Self { layer_count: self.layer_count + 1, ..self.clone() })
@@ -174,7 +175,11 @@ impl<'a> Traversal<'a> {
             let entry_type = entry.header().entry_type();
             if entry_type.is_symlink() || entry_type.is_hard_link() {
                 let target = entry.link_name().map_err(make_error)?.unwrap_or_default();
-                links.add_link(&path, &target, entry_type.is_symlink());
+                if entry_type.is_symlink() {
+                    links.add_symbolic_link(&path, &target);
+                } else {
+                    links.add_hard_link(&path, &target);
+                }
                 continue;
             }
             links.add_entry(&path);
@@ -200,7 +205,7 @@ impl<'a> Traversal<'a> {
             let source = self.select_entry(archive.get_entry_name(path), path, layer_count)?;
             if is_symlink {
                 let target = input::read_text(zip.by_index(index).map_err(make_error)?, MAX_PREAMBLE_BYTES);
-                links.add_link(path, Path::new(&target.map_err(|error| source.make_error(error))?), true);
+                links.add_symbolic_link(path, Path::new(&target.map_err(|error| source.make_error(error))?));
                 continue;
             }
             links.add_entry(path);
@@ -230,7 +235,8 @@ impl<'a> Traversal<'a> {
         Ok(())
     }
 
-    /// Counts an entry of a directory or an archive against the limits, and selects it by its relative `path`.
+    /// Counts an entry of a directory or an archive against the limits, and selects it by its
+    /// relative `path`.
     fn select_entry(&mut self, name: String, path: &Path, layer_count: usize) -> Result<Source, DumpError> {
         self.file_count += 1;
         let cause = if self.file_count > MAX_FILE_COUNT {
@@ -279,8 +285,9 @@ fn read_header(stream: &mut dyn Read) -> io::Result<Vec<u8>> {
     stream.take(HEADER_BYTES as u64).read_to_end(&mut header).map(|_| header)
 }
 
-/// The tar crate ends an archive at the first zero block or at end of file. A complete archive has a second zero block
-/// and then only padding. Reading that also makes a decoder verify its checksum.
+/// The tar crate ends an archive at the first zero block or at end of file. A complete archive has
+/// a second zero block and then only padding. Reading that also makes a decoder verify its
+/// checksum.
 fn check_tar_end(reader: impl Read) -> io::Result<()> {
     let mut padding_bytes = 0;
     for byte in BufReader::new(reader).bytes() {

@@ -1,5 +1,6 @@
-//! Keeps whole the few objects that are read besides a decision's, such as a controller's Deployment. They need fields
-//! that `PrunedValue` drops, so a file that mentions one is parsed a second time.
+//! Keeps whole the few objects that are read besides a decision's, such as a controller's
+//! Deployment. They need fields that `PrunedValue` drops, so a file that mentions one is parsed a
+//! second time.
 
 use std::sync::LazyLock;
 
@@ -10,8 +11,8 @@ use serde_json::{Map, Value};
 
 use crate::cluster::saved_fixes;
 
-/// What a command needs whole, besides the Deployments and ConfigMaps that are labelled as a controller's, and the
-/// saved fixes.
+/// What a command needs whole, besides the Deployments and ConfigMaps that are labelled as a
+/// controller's, and the saved fixes.
 #[derive(Clone, Default)]
 pub struct WholeObjectFilter {
     /// The Deployments and ConfigMaps in these namespaces.
@@ -21,7 +22,8 @@ pub struct WholeObjectFilter {
 }
 
 impl WholeObjectFilter {
-    /// Whether a must-gather's files of this resource are searched. Other namespaces' ConfigMaps are large.
+    /// Whether a must-gather's files of this resource are searched. Other namespaces' ConfigMaps
+    /// are large.
     pub(super) fn includes_resource(&self, namespace: &str, group: &str, plural: &str) -> bool {
         match (group, plural) {
             ("core", "configmaps") | ("apps", "deployments") => {
@@ -54,8 +56,8 @@ impl WholeObjectFilter {
 
 const KINDS: [&str; 3] = ["ClusterRoleBinding", "ConfigMap", "Deployment"];
 
-/// The objects of one document that have one of [`KINDS`], or no kind. Each other item of a list is dropped as soon as
-/// it is parsed.
+/// The objects of one document that have one of [`KINDS`], or no kind. Each other item of a list is
+/// dropped as soon as it is parsed.
 #[derive(Deserialize)]
 #[serde(from = "Option<Document>")]
 pub(super) struct WholeObjects(pub(super) Vec<Value>);

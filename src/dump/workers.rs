@@ -1,5 +1,5 @@
-//! Parses files on worker threads while the calling thread reads and decompresses. Results and errors are returned in
-//! submission order, so they do not depend on scheduling.
+//! Parses files on worker threads while the calling thread reads and decompresses. Results and
+//! errors are returned in submission order, so they do not depend on scheduling.
 
 use std::{
     sync::{
@@ -23,7 +23,8 @@ const MAX_QUEUED_BYTES: usize = 8 << 20;
 /// The main thread's default, since the parsers recurse.
 const STACK_BYTES: usize = 8 << 20;
 
-/// Runs `produce`, and returns its result with the files that it submitted, parsed, except the empty ones.
+/// Runs `produce`, and returns its result with the files that it submitted, parsed, except the
+/// empty ones.
 pub(super) fn parse_in_parallel<T>(
     options: &DumpOptions,
     produce: impl FnOnce(Submit) -> Result<T, DumpError>,

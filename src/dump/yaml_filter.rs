@@ -24,6 +24,8 @@ pub(super) fn has_anchor(yaml: &[u8]) -> bool {
 /// What to do with the lines that continue an earlier one.
 #[derive(Clone, Copy)]
 enum Continuation {
+    /// The next line starts a node.
+    Scan,
     /// The value of a key at this column that is not read.
     Remove(usize),
     /// The lines that are indented beyond this column.
@@ -38,20 +40,20 @@ pub(super) fn remove_unread_collections(yaml: &str) -> Option<String> {
     }
     let mut output = String::with_capacity(yaml.len());
     // The column of the latest key or dash.
-    let (mut continuation, mut parent_column) = (None, None);
+    let (mut continuation, mut parent_column) = (Continuation::Scan, None);
     for line in yaml.split_inclusive('\n') {
         let indent = count_leading_spaces(line);
         let content = line[indent..].trim_ascii();
         let is_blank = content.is_empty() || content.starts_with('#');
         match continuation {
-            Some(Continuation::Remove(column))
+            Continuation::Remove(column)
                 if is_blank || indent > column || indent == column && starts_with_dash(content) =>
             {
                 continue;
             }
-            Some(Continuation::Copy(column)) if indent > column => {}
+            Continuation::Copy(column) if indent > column => {}
             _ if is_blank => {}
-            _ if indent == 0 && content == "---" => (continuation, parent_column) = (None, None),
+            _ if indent == 0 && content == "---" => (continuation, parent_column) = (Continuation::Scan, None),
             _ => continuation = classify_line(line, &mut parent_column)?,
         }
         output.push_str(line);
@@ -60,8 +62,7 @@ pub(super) fn remove_unread_collections(yaml: &str) -> Option<String> {
 }
 
 /// Returns how `line` continues, or `None` for a scalar or a flow collection at the top level.
-#[expect(clippy::option_option, reason = "the outer option is a failure, and used with `?`")]
-fn classify_line(line: &str, parent_column: &mut Option<usize>) -> Option<Option<Continuation>> {
+fn classify_line(line: &str, parent_column: &mut Option<usize>) -> Option<Continuation> {
     let mut column = count_leading_spaces(line);
     while starts_with_dash(line[column..].trim_ascii_end()) {
         *parent_column = Some(column);
@@ -76,11 +77,11 @@ fn classify_line(line: &str, parent_column: &mut Option<usize>) -> Option<Option
         *parent_column = Some(column);
     }
     Some(match rest {
-        _ if content.is_empty() => None,
-        _ if !is_plain_key => Some(Continuation::Copy(parent_column.map(|parent| parent.min(column))?)),
-        ":" if PrunedValue::retains_key(key) => None,
-        ":" => Some(Continuation::Remove(column)),
-        _ => Some(Continuation::Copy(column)),
+        _ if content.is_empty() => Continuation::Scan,
+        _ if !is_plain_key => Continuation::Copy(parent_column.map(|parent| parent.min(column))?),
+        ":" if PrunedValue::retains_key(key) => Continuation::Scan,
+        ":" => Continuation::Remove(column),
+        _ => Continuation::Copy(column),
     })
 }
 

@@ -5,8 +5,8 @@ pub enum ImportError {
     #[error("{file}: {cause}")]
     InvalidFile { file: String, cause: String },
     #[error(
-        "{file}: hosts {first} and {second} would merge into one, because they share a MAC address \
-         or a name, directly or through another file"
+        "{file}: hosts {first} and {second} would merge into one, because they share a MAC \
+         address or a name, directly or through another file"
     )]
     ConflictingHosts { file: String, first: String, second: String },
     #[error("policy {file}: {cause}")]

@@ -18,8 +18,9 @@ use super::{
     value_type::{DNS_NAME, HOSTNAME, IP_ADDRESS, MAC_ADDRESS, ValueType},
 };
 
-const UNKNOWN_FORMAT: &str = "expected install-config.yaml, agent-config.yaml, nodes-config.yaml or the output of \
-                              `virsh net-dumpxml`; pass saved objects with --from, and a policy with --policy";
+const UNKNOWN_FORMAT: &str = "expected install-config.yaml, agent-config.yaml, nodes-config.yaml \
+                              or the output of `virsh net-dumpxml`; pass saved objects with \
+                              --from, and a policy with --policy";
 
 /// Whether an nmstate interface keeps its addresses.
 const INTERFACE_STATE: ValueType<bool> = ValueType {
@@ -43,8 +44,8 @@ const BOOLEAN: ValueType<bool> = ValueType {
 
 type Text = Option<Spanned<String>>;
 
-/// The three files have no conflicting keys, and agent-config.yaml may lack its `kind`, so one type reads them all.
-/// Keys are in lower case: see [`convert_scalars_to_lowercase`].
+/// The three files have no conflicting keys, and agent-config.yaml may lack its `kind`, so one type
+/// reads them all. Keys are in lower case: see [`convert_scalars_to_lowercase`].
 #[derive(Deserialize)]
 struct Config {
     #[serde(rename = "basedomain")]
@@ -265,7 +266,8 @@ fn parse_host<'a>(
     Ok(host)
 }
 
-/// For reading YAML without a schema: a value that only looks like a boolean or an octal number stays text.
+/// For reading YAML without a schema: a value that only looks like a boolean or an octal number
+/// stays text.
 fn build_schemaless_options(yaml: &str, duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
     // The default limits, raised by what the text itself can hold.
     let length = yaml.len();

@@ -35,7 +35,8 @@ pub(super) fn parse_network(xml: &str) -> Result<HostList, String> {
         let names = hostnames.filter_map(|name| Name::parse_dns_name(name.trim().trim_start_matches("*.")));
         list.dns_records.push(DnsRecord { names: names.collect(), address });
     }
-    // libvirt has no wildcard records, so labs give the ingress VIP as the dnsmasq option `address=/DOMAIN/IP`.
+    // libvirt has no wildcard records, so labs give the ingress VIP as the dnsmasq option
+    // `address=/DOMAIN/IP`.
     for option in find_elements(network, &["options", "option"]) {
         let value = option.attribute("value").and_then(|value| value.strip_prefix("address=/")?.rsplit_once('/'));
         let Some((domains, Some(address))) = value.map(|(domains, ip)| (domains, address::parse_address(ip))) else {

@@ -50,8 +50,9 @@ pub(super) fn merge_hosts(lists: &[&HostList], domains: &BTreeSet<Name>) -> Resu
     Ok(hosts)
 }
 
-/// Entries that one file names differently are different hosts, and so are any two entries of the base policy. Merging
-/// them over a copied MAC address would give each the other's names and addresses.
+/// Entries that one file names differently are different hosts, and so are any two entries of the
+/// base policy. Merging them over a copied MAC address would give each the other's names and
+/// addresses.
 fn check_component(
     component: &[(usize, &ListedHost)],
     lists: &[&HostList],

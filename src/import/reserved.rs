@@ -62,13 +62,14 @@ pub(super) fn list_address_conflicts(policy: &Policy) -> Vec<String> {
         for address in host.addresses.iter().map(|address| address.0) {
             if policy.reserved_addresses.iter().any(|range| range.0.contains(&address)) {
                 warnings.push(format!(
-                    "address {address} of host {name} is also in reservedAddresses, so requests for it are held. \
-                     Remove the host if it is a load balancer, or the reservation if it is a node"
+                    "address {address} of host {name} is also in reservedAddresses, so requests \
+                     for it are held. Remove the host if it is a load balancer, or the \
+                     reservation if it is a node"
                 ));
             } else if let Some(owner) = owners.insert(address, name) {
                 warnings.push(format!(
-                    "address {address} of host {name} is also an address of host {owner}; requests for it are \
-                     held until one is removed"
+                    "address {address} of host {name} is also an address of host {owner}; \
+                     requests for it are held until one is removed"
                 ));
             }
         }

@@ -1,4 +1,5 @@
-//! Finds what deserializing valid YAML would lose: its comments, the order of its keys, and the spelling of its scalars.
+//! Finds what deserializing valid YAML would lose: its comments, the order of its keys, and the
+//! source text of its scalars.
 
 use std::{collections::BTreeMap, ops::Range};
 
@@ -18,7 +19,8 @@ pub(super) struct Scan {
     pub keys: Vec<String>,
     /// Those that follow all values are at the empty key.
     pub comments: BTreeMap<Position, Vec<Comment>>,
-    /// The YAML with its plain scalars quoted, so that a name such as `0x10` is not read as a number.
+    /// The YAML with its plain scalars quoted, so that a name such as `0x10` is not read as a
+    /// number.
     pub quoted_yaml: String,
     /// The position and source text of the latest scalar.
     previous_scalar: Option<(Position, String)>,
@@ -85,8 +87,12 @@ impl Scan {
         if starts_position {
             self.position_indent = next_indent;
         }
-        let line_position = self.line_position.take().filter(|_| !gap.contains(LINE_BREAKS));
-        self.line_position = line_position.or_else(|| starts_position.then(|| next.clone()));
+        if gap.contains(LINE_BREAKS) {
+            self.line_position = None;
+        }
+        if starts_position {
+            self.line_position.get_or_insert_with(|| next.clone());
+        }
     }
 }
 

@@ -1,4 +1,5 @@
-//! Bounded reads, and text decoding: UTF-8 or PowerShell's UTF-16, with or without a byte order mark.
+//! Bounded reads, and text decoding: UTF-8 or PowerShell's UTF-16, with or without a byte order
+//! mark.
 
 use std::io::{self, Read};
 
@@ -19,7 +20,8 @@ pub fn decode_text(reader: impl Read) -> impl Read {
     DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader)
 }
 
-/// Reads up to `max_bytes` of text. Invalid UTF-8, as in a comment saved as Windows-1252, becomes U+FFFD.
+/// Reads up to `max_bytes` of text. Invalid UTF-8, as in a comment saved as Windows-1252, becomes
+/// U+FFFD.
 pub fn read_text(reader: impl Read, max_bytes: u64) -> io::Result<String> {
     let bytes = read_remaining(decode_text(reader), Vec::new(), max_bytes)?;
     Ok(String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()))

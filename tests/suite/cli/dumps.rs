@@ -518,7 +518,10 @@ fn a_dump_that_lacks_a_kind_says_how_to_collect_it() {
     let host = HostFixture::new(0);
     for (objects, expected) in [
         (vec![host.build_client_csr()], "get nodes -o yaml"),
-        (vec![], "get baremetalhosts.metal3.io,machines.machine.openshift.io -n openshift-machine-api"),
+        (
+            vec![host.build_client_csr()],
+            "get baremetalhosts.metal3.io,machines.machine.openshift.io -n openshift-machine-api",
+        ),
         (build_openshift_config()[..1].to_vec(), "serving requests are held; collect with: oc get infrastructures"),
         (host.build_cluster_api_objects("v1beta2", "red"), "get clusters.cluster.x-k8s.io -n openshift-machine-api"),
         (vec![host.build_v1beta1_host()], "get hardwaredata.metal3.io -n"),

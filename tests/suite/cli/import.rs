@@ -71,7 +71,8 @@ const LIBVIRT_NETWORK: &str = "<network xmlns:dnsmasq='urn:example:dnsmasq'>
 </network>
 ";
 
-/// Runs `hosts --import` on `files`, named `0`, `1` and so on, with `policy.yaml` in the same directory.
+/// Runs `hosts --import` on `files`, named `0`, `1` and so on, with `policy.yaml` in the same
+/// directory.
 fn run_import(files: &[&str], policy: &str, flags: &[&str]) -> CommandOutput {
     let directory = TempDir::new().unwrap();
     let mut command = build_command(&[&["hosts"], flags, &["--import"]].concat());

@@ -23,8 +23,8 @@ use crate::model::{
 
 type RecordsByKey<'a> = HashMap<&'a Key, &'a InventoryRecord>;
 
-/// The groups, each sorted by key, and the Agents whose host has a newer one, with that one. Every object that one
-/// of `records` links to must be among them, if it exists.
+/// The groups, each sorted by key, and the Agents whose host has a newer one, with that one. Every
+/// object that one of `records` links to must be among them, if it exists.
 pub(super) fn group_records(records: &[Arc<InventoryRecord>]) -> (Vec<Vec<Arc<InventoryRecord>>>, HashMap<&Key, &Key>) {
     let by_key: RecordsByKey = records.iter().map(|record| (&record.key, &**record)).collect();
     let mut sets = DisjointSets::default();
@@ -62,7 +62,8 @@ fn list_links<'a>(records: &RecordsByKey<'a>) -> impl Iterator<Item = (&'a Inven
     records.values().flat_map(|record| record.links.iter().map(move |link| (*record, link)))
 }
 
-/// Machines whose annotation names a host with no consumer. A live one takes precedence over one that is not.
+/// Machines whose annotation names a host with no consumer. A live one takes precedence over one
+/// that is not.
 fn pair_annotated_machines<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a Key)> {
     let mut claims: HashMap<&Key, Vec<&InventoryRecord>> = HashMap::new();
     for (machine, link) in list_links(records) {
@@ -94,8 +95,8 @@ fn pair_tinkerbell_objects<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a 
     pairs
 }
 
-/// Each host's Agents, its own first: the newest with its label or, with none, the newest unlabelled one with its
-/// boot MAC.
+/// Each host's Agents, its own first: the newest with its label or, with none, the newest
+/// unlabelled one with its boot MAC.
 fn group_agents_by_host<'a>(records: &RecordsByKey<'a>) -> BTreeMap<&'a Key, Vec<&'a InventoryRecord>> {
     let mut by_host: BTreeMap<&Key, Vec<&InventoryRecord>> = BTreeMap::new();
     let mut by_mac: HashMap<(&str, Mac), Vec<&InventoryRecord>> = HashMap::new();
@@ -118,7 +119,8 @@ fn group_agents_by_host<'a>(records: &RecordsByKey<'a>) -> BTreeMap<&'a Key, Vec
     by_host
 }
 
-/// Metal3's and Cluster API's IPAM: addresses to their claims, and claims to the machine or host they were made for.
+/// Metal3's and Cluster API's IPAM: addresses to their claims, and claims to the machine or host
+/// they were made for.
 fn pair_ip_allocations<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a Key)> {
     let mut owners: HashMap<(&str, &str), Vec<&Key>> = HashMap::new();
     for (machine, link) in list_links(records).filter(|(record, _)| record.get_kind() == Kind::Metal3Machine) {

@@ -104,7 +104,8 @@ impl Kind {
         matches!(self, Self::Service | Self::Node | Self::NodeLease | Self::AdmissionRecord | Self::Csr)
     }
 
-    /// The only namespace in which this kind is read, for the namespaced kinds outside the inventory.
+    /// The only namespace in which this kind is read, for the namespaced kinds outside the
+    /// inventory.
     pub fn get_fixed_namespace(self) -> Option<&'static str> {
         match self {
             Self::Service => Some("default"),

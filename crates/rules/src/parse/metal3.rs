@@ -20,7 +20,8 @@ pub(super) fn parse_host(record: &mut InventoryRecord, object: Field) {
     let state = status.get(path!("provisioning.state")).as_text().unwrap_or_default();
     record.state = state.into();
     let is_external = object.get(path!("spec.externallyProvisioned")).is_true();
-    // Such a host goes from these states straight to `externally provisioned`. The installer creates some paused.
+    // Such a host goes from these states straight to `externally provisioned`. The installer
+    // creates some paused.
     let is_installed = INSTALLED_STATES.contains(&state) || is_external && matches!(state, "" | "registering");
     let is_paused = object.get(path!("metadata.annotations")).get(path!("baremetalhost.metal3.io/paused")).exists();
     if is_paused {
@@ -102,7 +103,8 @@ pub(super) fn parse_ip_claim(record: &mut InventoryRecord, object: Field) {
 
 pub(super) fn parse_cluster_api_ip_claim(record: &mut InventoryRecord, object: Field) {
     let address = parse_reference(record, Kind::ClusterApiIpAddress, object.get(path!("status.addressRef")));
-    // Any controller may create this kind, so the name of a claim that has another owner means nothing.
+    // Any controller may create this kind, so the name of a claim that has another owner means
+    // nothing.
     let has_owner = object.get(path!("metadata.ownerReferences")).list_items().next().is_some();
     let pool_name = object.get(path!("spec.poolRef.name")).as_text();
     add_claim_links(record, object, if has_owner { None } else { pool_name }, address);

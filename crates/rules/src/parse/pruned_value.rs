@@ -1,7 +1,9 @@
-//! A JSON or YAML document pruned, while it is parsed, to the keys that we read anywhere. One pass serves any kind,
-//! in any key order, and what we do not read (CPU flags, images, Secret data, an Agent's URLs) is never kept.
+//! A JSON or YAML document pruned, while it is parsed, to the keys that we read anywhere. One pass
+//! serves any kind, in any key order, and what we do not read (CPU flags, images, Secret data, an
+//! Agent's URLs) is never kept.
 //!
-//! Typed structs would reject a whole object for one field of the wrong type; it must still count against a CSR.
+//! Typed structs would reject a whole object for one field of the wrong type; it must still be able
+//! to hold a CSR.
 
 use std::fmt;
 
@@ -66,8 +68,8 @@ impl PrunedValue {
     }
 }
 
-/// Keeps the ID of a bootstrap token, `ID.SECRET`. Any other value may be a secret as a whole, such as a Secret's
-/// `data.token`, so it becomes a constant that is no ID.
+/// Keeps the ID of a bootstrap token, `ID.SECRET`. Any other value may be a secret as a whole, such
+/// as a Secret's `data.token`, so it becomes a constant that is no ID.
 fn reduce_token(token: &PrunedValue) -> PrunedValue {
     if *token == PrunedValue::Null || token.as_str() == Some("") {
         return PrunedValue::Null;

@@ -19,7 +19,10 @@ use super::{proxy::select_proxy, transport};
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfigError {
-    #[error("no cluster: pass --kubeconfig, set KUBECONFIG, or read saved objects with --from (looked for: {0})")]
+    #[error(
+        "no cluster: pass --kubeconfig, set KUBECONFIG, or read saved objects with --from \
+             (looked for: {0})"
+    )]
     NoCluster(String),
     #[error("cannot use {origin}: {cause}")]
     Invalid { origin: String, cause: String },
@@ -53,8 +56,8 @@ impl Access {
         config.and_then(build_client).map_err(|error| ConfigError::from_cause(&origin, error))
     }
 
-    /// The merged kubeconfig with the selected context made current, and its description. `None` selects the pod's
-    /// service account.
+    /// The merged kubeconfig with the selected context made current, and its description. `None`
+    /// selects the pod's service account.
     fn read_kubeconfig(&self) -> Result<Option<(String, Kubeconfig)>, ConfigError> {
         let Self::Kubeconfig { path, context } = self else { return Ok(None) };
         let candidates = path.clone().map_or_else(list_default_paths, |path| vec![path]);
@@ -87,7 +90,8 @@ fn list_default_paths() -> Vec<PathBuf> {
     }
 }
 
-/// Replaces `Config::from_custom_kubeconfig`, which fails on values of `NO_PROXY` that kubectl accepts.
+/// Replaces `Config::from_custom_kubeconfig`, which fails on values of `NO_PROXY` that kubectl
+/// accepts.
 fn build_config(kubeconfig: &Kubeconfig) -> anyhow::Result<Config> {
     let context_name = kubeconfig
         .current_context
@@ -174,8 +178,8 @@ fn has_p521_key(der: &[u8]) -> bool {
 fn build_client(mut config: Config) -> anyhow::Result<(kube::Client, String)> {
     ensure!(
         config.root_cert.as_ref().is_none_or(|bundle| !bundle.iter().all(|der| has_p521_key(der))),
-        "the cluster CA has an ECDSA P-521 key, which the TLS library cannot verify; it supports RSA, P-256, P-384 \
-         and Ed25519"
+        "the cluster CA has an ECDSA P-521 key, which the TLS library cannot verify; it supports \
+         RSA, P-256, P-384 and Ed25519"
     );
     if config.proxy_url.is_none() {
         let proxy = select_proxy(&config.cluster_url, |name| std::env::var(name).ok());
