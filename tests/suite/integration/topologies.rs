@@ -120,7 +120,13 @@ fn tinkerbell_hardware_joins_only_with_an_owner() {
         objects.push(spare[0].clone().with_field("metadata.labels", Value::Null));
         cluster.create_objects(objects);
         let legitimate = [build_client_csr("worker-0"), build_serving_csr("worker-0", &["worker-0", "192.0.2.20"])];
-        check_topology(&cluster, &[], legitimate, build_client_csr("worker-1"), "HostNotLive");
+        check_topology(
+            &cluster,
+            &["--policy", "policy/default.yaml"],
+            legitimate,
+            build_client_csr("worker-1"),
+            "HostNotLive",
+        );
     }
 }
 
@@ -137,7 +143,13 @@ fn hosts_that_are_served_only_as_v1beta1_are_read() {
     let hardware_data = host.build_hardware_data().with_field("apiVersion", "metal3.io/v1beta1");
     cluster.create_objects([host.build_v1beta1_host(), hardware_data]);
     let legitimate = [build_client_csr("worker-0"), build_serving_csr("worker-0", &["worker-0", "192.0.2.20"])];
-    check_topology(&cluster, &[], legitimate, build_client_csr("worker-1"), "NoMatchingHost");
+    check_topology(
+        &cluster,
+        &["--policy", "policy/default.yaml"],
+        legitimate,
+        build_client_csr("worker-1"),
+        "NoMatchingHost",
+    );
 }
 
 #[test]
