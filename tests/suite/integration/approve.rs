@@ -113,7 +113,7 @@ fn every_suggested_command_clears_its_hold(cluster: &TestCluster) {
         (missed.build_client_csr(), "JoinWindowClosed"),
         (expired.build_client_csr(), "NodeSilent"),
         (deleted.build_client_csr(), "HostAlreadyJoined"),
-        (build_client_csr("worker-4.dhcp.example"), "UntrustedDomain"),
+        (build_serving_csr("worker-4.dhcp.example", &["worker-4.dhcp.example"]), "UntrustedDomain"),
         (build_serving_csr(&aliased.fqdn, &["alias.example"]), "NameNotInInventory"),
         (build_client_csr("worker-6"), "HostAlreadyClaimed"),
         (build_serving_csr(&moved.fqdn, &[&aliased.v4]), "AddressOfAnotherHost"),

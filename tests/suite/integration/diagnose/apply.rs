@@ -29,6 +29,8 @@ fn run_with_kubelets(cluster: &TestCluster, lab: &StalledLab, command: &str, suf
             let name = format!("csr-serving-{}{suffix}", worker.name);
             cluster.submit_csr(worker.build_serving_csr().with_field("metadata.name", name));
         }
+        cluster
+            .write_to_etcd(&lab.masters.iter().map(|master| mark_reporting(master.build_node())).collect::<Vec<_>>());
         wait.join().unwrap()
     })
 }
@@ -97,8 +99,8 @@ fn apply_keeps_each_confirmation_and_a_controller_never_reads_them() {
     second.answer_prompt("Keep --domain b.example", "y\n");
     second.answer_prompt(domain_prompt, CONTROL_C);
     assert_eq!(second.wait_for_exit().0, 1);
-    let annotate = format!("oc annotate baremetalhosts --all -n {NAMESPACE} metal-csr-approver/addresses=198.51.100.9");
-    assert_eq!(cluster.run_shell(&annotate.replace("--all", "openshift-master-0")).code, 0);
+    let annotation = "metal-csr-approver/addresses=198.51.100.9";
+    cluster.run_kubectl(&["annotate", "baremetalhosts", &lab.masters[0].name, "-n", NAMESPACE, annotation]);
     first.answer_prompt(domain_prompt, "y\ny\ny\ny\n\n");
     assert_eq!(first.wait_for_exit().0, 0);
     assert_eq!(read_policy(&cluster), json!({"domains": ["b.example", "dhcp.lab.example"]}));
