@@ -45,8 +45,8 @@ pub(super) struct Args {
     /// Only these hosts, by host or Node name, even if they have left the inventory [default: all]
     #[arg(value_name = "HOST")]
     hosts: Vec<String>,
-    /// Only entries from this time on: a date or time (UTC unless it has a zone), or a duration such
-    /// as 12h or 7d before now, or before the latest time in a dump
+    /// Only entries from this time on: a date or time (UTC unless it has a zone), or a duration
+    /// such as 12h or 7d before now, or before the latest time in a dump
     #[arg(long, value_name = "TIME")]
     since: Option<TimeBound>,
     /// Only entries up to this time, in the same forms; a date includes that day

@@ -42,6 +42,7 @@ impl InputsQuery {
         }
     }
 
+    #[must_use]
     pub fn without_machine_owners(self) -> Self {
         Self { namespaces: BTreeSet::new(), ..self }
     }

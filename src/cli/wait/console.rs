@@ -1,4 +1,5 @@
-//! The progress output of `approve --wait`: a line for each event and, on a terminal, a status line beneath them.
+//! The progress output of `approve --wait`: a line for each event and, on a terminal, a status
+//! line beneath them.
 
 use std::{
     collections::{BTreeMap, HashSet},

@@ -79,7 +79,8 @@ impl<'a> ProgressMonitor<'a> {
         self.status.as_ref().is_some_and(|status| status.is_done)
     }
 
-    /// Updates `status`, and starts the lookups and the read that it needs. `controller` must be synced.
+    /// Updates `status`, and starts the lookups and the read that it needs. `controller` must be
+    /// synced.
     pub(super) fn evaluate_progress(&mut self, controller: &mut Controller) -> anyhow::Result<()> {
         self.evaluated_at = Instant::now();
         let store = controller.get_store();

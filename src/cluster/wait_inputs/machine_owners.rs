@@ -95,7 +95,7 @@ struct OwnerObject {
     status: Value,
 }
 
-/// The value at the first of the JSON `pointers` that exists: the field in v1beta2, then in v1beta1.
+/// The value at the first of the JSON `pointers` that exists: v1beta2's, then v1beta1's.
 fn get_versioned_field<'a>(value: &'a Value, pointers: [&str; 2]) -> &'a Value {
     pointers.iter().find_map(|pointer| value.pointer(pointer)).unwrap_or(&Value::Null)
 }

@@ -39,7 +39,8 @@ fn escape_values<'a>(values: impl IntoIterator<Item = &'a mut String>) {
 }
 
 impl HostHistory {
-    /// Keeps the valid entries of an invalid record. `None` for a ConfigMap that is no admission record.
+    /// Keeps the valid entries of an invalid record. `None` for a ConfigMap that is no admission
+    /// record.
     pub fn parse(record_name: &str, data: &RecordData) -> Option<Self> {
         record_name.strip_prefix(RECORD_NAME_PREFIX)?;
         let get_value = |key: &str| data.get(key).map_or("", String::as_str);

@@ -191,7 +191,7 @@ fn it_follows_the_controllers_policy_and_keeps_it_when_the_controller_is_removed
     assert!(!cluster.is_approved(&csr));
 }
 
-/// Three hosts whose Nodes are unreachable under a domain that is not trusted, and their client CSRs.
+/// Three hosts whose Nodes are unreachable under an untrusted domain, and their client CSRs.
 fn start_with_forgotten_domain() -> (TestCluster, [HostFixture; 3], [String; 3]) {
     let cluster = TestCluster::start_openshift();
     let hosts = [0, 1, 2].map(|number| HostFixture {

@@ -1,4 +1,4 @@
-//! Whether a MachineSet, MachineDeployment, control plane or Cluster is going to create another Machine.
+//! Whether a MachineSet, MachineDeployment, control plane or Cluster will create another Machine.
 
 use std::collections::HashSet;
 

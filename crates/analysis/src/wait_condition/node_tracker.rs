@@ -45,7 +45,10 @@ impl ServingEvidence {
             Self::OpenShift => "Every OpenShift kubelet requests one.".into(),
             Self::KubeadmConfiguration => "ConfigMap kube-system/kubelet-config has serverTLSBootstrap: true.".into(),
             Self::OtherNode(name) => {
-                format!("Node {name} requested one. If this kubelet has no serverTLSBootstrap, pass it to --except.")
+                format!(
+                    "Node {name} requested one. If this kubelet has no serverTLSBootstrap, \
+                     pass it to --except."
+                )
             }
         }
     }
