@@ -30,8 +30,8 @@ pub async fn read_approval_failures(client: &ApiClient, store: &Store) -> Result
     let list_events = ResourcePath::from_type::<Event>("default").list(&ListParams::default().fields(&selector));
     let get_namespace = ResourcePath::from_type::<Namespace>("").get(RECORD_NAMESPACE);
     let (events, namespace) = tokio::join!(
-        client.send::<List<Event>>(list_events, READ_TIMEOUT),
-        client.send::<Namespace>(get_namespace, READ_TIMEOUT)
+        Box::pin(client.send::<List<Event>>(list_events, READ_TIMEOUT)),
+        Box::pin(client.send::<Namespace>(get_namespace, READ_TIMEOUT))
     );
     let mut events = ignore_status(events, &[403])?.map_or_default(|list| list.items);
     events.sort_by_key(|event| Reverse(event.metadata.creation_timestamp.clone()));

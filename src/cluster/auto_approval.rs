@@ -21,8 +21,8 @@ pub async fn read_other_approvers(client: &ApiClient) -> Result<OtherApprovers, 
     let list_call = ResourcePath::from_type::<ClusterRoleBinding>("").list(&ListParams::default());
     let path = ResourcePath::from_type::<ConfigMap>(OtherApprovers::MACHINE_APPROVER_NAMESPACE);
     let (bindings, config_map) = tokio::join!(
-        client.send::<List<ClusterRoleBinding>>(list_call, READ_TIMEOUT),
-        client.send_optional::<ConfigMap>(path.get(OtherApprovers::MACHINE_APPROVER_CONFIG))
+        Box::pin(client.send::<List<ClusterRoleBinding>>(list_call, READ_TIMEOUT)),
+        Box::pin(client.send_optional::<ConfigMap>(path.get(OtherApprovers::MACHINE_APPROVER_CONFIG)))
     );
     let bindings = ignore_status(bindings, &[403])?.map(|list| list.items);
     Ok(OtherApprovers {

@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use self::{cluster_causes::ApprovalFailures, other_approvers::OtherApprovers};
 use crate::{
     name_order::sort_names,
-    plan::{CommandRenderer, Plan, PlanResult, Step, addresses},
+    plan::{CommandRenderer, Plan, PlanResult, Step},
     simulation::Simulation,
 };
 

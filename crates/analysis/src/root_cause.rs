@@ -166,11 +166,17 @@ pub(crate) fn find_rename<'a>(
     })
 }
 
-fn find_unread_machine<'a>(store: &'a Store, node: &'a Name) -> Option<RootCause<'a>> {
+/// With no inventory at all, any Node shows where the Machines are, also for a new name.
+fn find_unread_machine<'a>(store: &'a Store, name: &Name) -> Option<RootCause<'a>> {
     let has_no_inventory = store.get_inventory().list_hosts().next().is_none();
-    let mut namespaces = store.get_nodes().get(node)?.machine_locations.iter().map(|(_, namespace)| &**namespace);
+    let node = match store.get_nodes().get(name) {
+        Some(node) => node,
+        None if has_no_inventory => store.get_nodes().values().next()?,
+        None => return None,
+    };
+    let mut namespaces = node.machine_locations.iter().map(|(_, namespace)| &**namespace);
     let namespace = namespaces.find(|namespace| has_no_inventory || !store.settings.namespaces.contains(*namespace))?;
-    Some(RootCause::MachineNotRead { node, namespace })
+    Some(RootCause::MachineNotRead { node: &node.name, namespace })
 }
 
 pub(crate) fn find_unreconciled_machine<'a>(store: &'a Store, host: &'a Host) -> Option<Unreconciled<'a>> {

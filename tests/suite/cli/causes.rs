@@ -328,8 +328,10 @@ fn a_paused_cluster_gets_no_declaration() {
 fn a_moved_cluster_names_the_namespace_of_its_machines() {
     let node =
         build_listed_node().with_field("metadata.annotations", json!({"cluster.x-k8s.io/cluster-namespace": "edge"}));
-    diagnose(&[node, build_serving_csr("cp-0", &["192.0.2.20"])], "{}")
-        .assert_causes(&["MachineNotRead"], &["edge", "--inventory-kubeconfig", "clusterctl move"]);
+    for csr in [build_serving_csr("cp-0", &["192.0.2.20"]), build_token_csr("worker-0", "aaaaaa")] {
+        diagnose(&[node.clone(), csr], "{}")
+            .assert_causes(&["MachineNotRead"], &["edge", "--inventory-kubeconfig", "clusterctl move"]);
+    }
 }
 
 #[test]

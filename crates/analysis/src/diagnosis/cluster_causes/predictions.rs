@@ -19,11 +19,9 @@ use super::{
     root_causes::describe_root_cause,
 };
 use crate::{
-    diagnosis::{
-        Cause,
-        addresses::{describe_prediction, list_predicted_holds},
-    },
+    diagnosis::Cause,
     host_status::find_serving_csr,
+    plan::addresses::{describe_prediction, list_predicted_holds},
     reason_text::format_message,
     remedy::{get_remedy, list_unowned_addresses},
     remedy_text::{format_declaration, format_remedy},

@@ -51,7 +51,7 @@ fn add_rename(context: &Context, rename: Rename, causes: &mut CauseList) {
 
 pub(super) fn describe_root_cause(root_cause: &RootCause) -> Cause {
     let (code, title) = match root_cause {
-        RootCause::MachineNotRead { .. } => ("MachineNotRead", "The Machines of these Nodes were not read"),
+        RootCause::MachineNotRead { .. } => ("MachineNotRead", "The cluster's Machines were not read"),
         RootCause::Renamed(_) => ("HostRenamed", "Hosts returned under another name"),
         RootCause::Unreconciled(Unreconciled::NoStatus(_)) => {
             ("MachineNotReconciled", "Cluster API has not filled in these Machines")
