@@ -53,8 +53,9 @@ pub struct Service {
 }
 
 impl Service {
-    /// Runs until `shutdown`, then finishes the approvals in flight and releases the Lease. `reloads` yields each later
-    /// version of the policy, or why it is invalid. Must be called inside a `LocalSet`.
+    /// Runs until `shutdown`, then finishes the approvals in flight and releases the Lease.
+    /// `reloads` yields each later version of the policy, or why it is invalid. Must be called
+    /// inside a `LocalSet`.
     pub async fn run(
         self,
         policy: LoadedPolicy,

@@ -67,7 +67,8 @@ pub struct MeasuredProcess {
 }
 
 impl MeasuredProcess {
-    /// Runs the binary under GNU time, because /proc has no high-water mark for a process that has exited.
+    /// Runs the binary under GNU time, because /proc has no high-water mark for a process that has
+    /// exited.
     pub fn start_one_shot(args: &[&str]) -> Self {
         let (usage_file, binary) = (NamedTempFile::new().unwrap(), build_command(args));
         let mut time = Command::new("/usr/bin/time");
@@ -76,7 +77,8 @@ impl MeasuredProcess {
         Self { process: Process::start(time), usage_file: Some(usage_file) }
     }
 
-    /// The resident high-water mark in MiB. Waits for a one-shot command to exit, and asserts that it had no error.
+    /// The resident high-water mark in MiB. Waits for a one-shot command to exit, and asserts that
+    /// it had no error.
     pub fn measure_peak_memory(&mut self) -> f64 {
         let Some(usage_file) = &self.usage_file else { return read_memory(&self.process, "VmHWM") };
         assert!(matches!(self.process.wait_for_exit(), 0 | 1), "the command failed");

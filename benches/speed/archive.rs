@@ -1,4 +1,5 @@
-//! A tar.gz that is mostly logs, against `igzip -t` from Debian's isal package, which only decompresses.
+//! A tar.gz that is mostly logs, against `igzip -t` from Debian's isal package, which only
+//! decompresses.
 
 use std::{fmt::Write, fs, process::Command};
 
@@ -12,7 +13,8 @@ use crate::{
 const HOST_COUNT: u16 = 2000;
 const LOG_FILE_COUNT: usize = 1000;
 const LOG_FILE_BYTES: usize = 500_000;
-/// Of the random ID on each line. With the first, logs compress about as well as a real must-gather's.
+/// Of the random ID on each line. With the first, logs compress about as well as a real
+/// must-gather's.
 const ID_LENGTHS: [usize; 2] = [4, 64];
 
 /// klog lines.

@@ -43,7 +43,8 @@ pub fn measure_backlog(host_counts: &[u16], round_count: usize, peer: Option<&st
     println!("| hosts | approver | drain | p50 | calls per approval | peak memory |");
     for &host_count in host_counts {
         let (cluster, fleet) = start_cluster(host_count);
-        // Interleaving spreads any drift of the machine evenly. A peer may take minutes, so it runs once.
+        // Interleaving spreads any drift of the machine evenly. A peer may take minutes, so it runs
+        // once.
         let schedule = APPROVERS.repeat(round_count);
         let schedule = schedule.into_iter().chain(peer.map(Approver::Peer));
         let rounds: Vec<_> = schedule.map(|approver| (approver, measure_round(&cluster, &fleet, approver))).collect();

@@ -2,7 +2,8 @@
 
 use crate::{approver::MeasuredProcess, setup::start_cluster, timing::measure_time};
 
-/// kube-controller-manager fills the token Secrets. Its rate limit is raised, because that would be the only result.
+/// kube-controller-manager fills the token Secrets. Its rate limit is raised, because that would be
+/// the only result.
 const MANAGER_FLAGS: [&str; 4] = [
     "--controllers=serviceaccount-token-controller",
     "--service-account-private-key-file=server.key",

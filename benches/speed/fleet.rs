@@ -1,4 +1,5 @@
-//! Hosts and Nodes of a realistic size. Half of the hosts are new, and half have joined and are renewing.
+//! Hosts and Nodes of a realistic size. Half of the hosts are new, and half have joined and are
+//! renewing.
 
 use serde_json::{Value, json};
 
@@ -69,7 +70,8 @@ impl Fleet {
         self.csrs[2 * index % (self.csrs.len() & !1).max(1)].clone().with_field("metadata.name", name)
     }
 
-    /// Alternately an unknown requestor's CSR, and a joined host's for an address that is not its own.
+    /// Alternately an unknown requestor's CSR, and a joined host's for an address that is not its
+    /// own.
     pub fn build_held_csr(&self, index: usize) -> Value {
         let node = &self.hosts[(index % self.hosts.len()) & !1].fqdn;
         let csr = match index % 2 {

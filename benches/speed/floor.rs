@@ -12,7 +12,8 @@ use crate::{
 
 const MAX_CONCURRENT_WRITES: usize = 8;
 
-/// Every version of every CSR from `resource_version` on. An empty one starts with the CSRs that exist.
+/// Every version of every CSR from `resource_version` on. An empty one starts with the CSRs that
+/// exist.
 pub fn watch_csrs(api: &Api, mut resource_version: String) -> impl Stream<Item = PrunedValue> + Unpin + use<> {
     let (api, (sender, receiver)) = (api.clone(), mpsc::unbounded());
     RUNTIME.spawn(async move {

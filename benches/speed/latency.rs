@@ -40,8 +40,9 @@ pub fn measure_lone_csrs(host_count: u16) {
     }
 }
 
-/// Half of the hosts have a client CSR. Round trips include the TCP and TLS handshakes. CPU time can overlap with the
-/// link's delay, so the true count lies between the added and the total figure.
+/// Half of the hosts have a client CSR. Round trips include the TCP and TLS handshakes. CPU time
+/// can overlap with the link's delay, so the true count lies between the added and the total
+/// figure.
 pub fn measure_round_trips(host_count: u16) {
     let (cluster, fleet) = start_cluster(host_count);
     let links = [Duration::ZERO, ROUND_TRIP].map(|round_trip| Tunnel::start_link(&cluster, round_trip));
@@ -57,7 +58,8 @@ pub fn measure_round_trips(host_count: u16) {
     for args in READ_COMMANDS.iter().chain([&&["history"][..]]) {
         print_row(&args.join(" "), &kubeconfigs, &|kubeconfig| measure_median(|| run_read_command(args, kubeconfig)));
     }
-    // The controller's own role may not list Deployments, so only an administrator adopts its settings.
+    // The controller's own role may not list Deployments, so only an administrator adopts its
+    // settings.
     print_row("hosts, adopting settings", &admin_kubeconfigs, &|kubeconfig| {
         measure_median(|| run_read_command(&["hosts"], kubeconfig))
     });

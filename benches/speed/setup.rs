@@ -21,8 +21,8 @@ pub fn start_cluster(host_count: u16) -> (TestCluster, Fleet) {
     (cluster, fleet)
 }
 
-/// Replaces all CSRs with `csrs` and deletes the admission records, so that every client approval must create one.
-/// Returns when the server's caches have caught up with etcd, and it is idle.
+/// Replaces all CSRs with `csrs` and deletes the admission records, so that every client approval
+/// must create one. Returns when the server's caches have caught up with etcd, and it is idle.
 pub fn replace_csrs(cluster: &TestCluster, csrs: &[Value]) {
     cluster.delete_csrs_and_records();
     cluster.write_to_etcd(csrs);

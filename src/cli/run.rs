@@ -52,7 +52,8 @@ pub(super) struct Args {
     log_format: LogFormat,
 }
 
-/// Brackets are allowed around IPv4 too, so that a manifest can say `[$(POD_IP)]:9797` for either family.
+/// Brackets are allowed around IPv4 too, so that a manifest can say `[$(POD_IP)]:9797` for either
+/// family.
 fn parse_listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let parse = |(host, port): (&str, &str)| {
         Some(SocketAddr::new(host.trim_matches(['[', ']']).parse().ok()?, port.parse().ok()?))

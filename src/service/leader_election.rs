@@ -1,7 +1,9 @@
-//! Leader election on a Lease. kube has none, and the crates that add it write without a resourceVersion or compare
-//! wall clocks across hosts. Here expiry is timed on the local monotonic clock, from the last change seen.
+//! Leader election on a Lease. kube has none, and the crates that add it write without a
+//! resourceVersion or compare wall clocks across hosts. Here expiry is timed on the local monotonic
+//! clock, from the last change seen.
 //!
-//! Leadership only prevents duplicate work and duplicate log lines. Admission records prevent conflicting approvals.
+//! Leadership only prevents duplicate work and duplicate log lines. Admission records prevent
+//! conflicting approvals.
 
 use std::time::Duration;
 
@@ -37,13 +39,15 @@ pub struct LeaderElector {
     identity: String,
     /// The Lease as last seen, and when it last changed.
     observed: Option<(Lease, Instant)>,
-    /// Whether `observed` is the response to this process's last write, so that a renewal needs no read.
+    /// Whether `observed` is the response to this process's last write, so that a renewal needs no
+    /// read.
     is_observed_current: bool,
     deadline: watch::Sender<LeaderDeadline>,
 }
 
 impl LeaderElector {
-    /// `client` should have its own connections, so that a burst of approvals cannot delay a renewal.
+    /// `client` should have its own connections, so that a burst of approvals cannot delay a
+    /// renewal.
     pub fn new(client: ApiClient, lease_name: String, identity: String) -> Self {
         let path = ResourcePath::from_type::<Lease>(&client.get_default_namespace());
         Self {
@@ -120,7 +124,8 @@ impl LeaderElector {
         Ok(true)
     }
 
-    /// The Lease, if it is held by this process, free or expired. A missing Lease is returned without a spec.
+    /// The Lease, if it is held by this process, free or expired. A missing Lease is returned
+    /// without a spec.
     async fn read_available_lease(&mut self) -> Result<Option<Lease>, ApiError> {
         let lease: Lease = match self.client.send(self.path.get(&self.lease_name), CALL_TIMEOUT).await {
             Err(error) if error.get_status_code() == Some(404) => {

@@ -12,7 +12,8 @@ use super::metrics::Metrics;
 /// The loop reports several times a second, so after this long it is blocked.
 const LIVENESS_TIMEOUT: Duration = Duration::from_secs(30);
 const HEADER_READ_TIMEOUT: Duration = Duration::from_secs(10);
-/// Past this, idle connections are dropped, so that they cannot starve the probes or exhaust file descriptors.
+/// Past this, idle connections are dropped, so that they cannot starve the probes or exhaust file
+/// descriptors.
 const MAX_CONNECTIONS: usize = 256;
 
 /// Latest health status published by the controller loop.

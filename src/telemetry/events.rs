@@ -1,5 +1,5 @@
-//! Warning Events on CSRs that are held or cannot be approved: rate-limited, and off the approval path. kube's `Recorder` does neither, and it drops
-//! a changed note as a repeat.
+//! Warning Events on CSRs that are held or cannot be approved: rate-limited, and off the approval
+//! path. kube's `Recorder` does neither, and it drops a changed note as a repeat.
 
 use std::{
     collections::{HashSet, VecDeque},
@@ -174,8 +174,8 @@ impl EventRecorder {
             QueuedEvent::Failure { note, .. } => (ApprovalFailures::EVENT_REASON, note.clone()),
             QueuedEvent::Hold(_) => format_hold_note(&decide_csr(store, csr))?,
         };
-        // A CSR's name need not be a valid Event name. This one is the same after a restart or a change of leader, so
-        // the API server refuses the duplicate.
+        // A CSR's name need not be a valid Event name. This one is the same after a restart or a
+        // change of leader, so the API server refuses the duplicate.
         let name_hash = hash_value(&(&csr.spec.uid, reason, &note, count_renewals(csr.spec.created_at, now)));
         Some(Event {
             metadata: ObjectMeta { name: Some(format!("csr-{name_hash:016x}")), ..ObjectMeta::default() },
@@ -203,7 +203,8 @@ fn count_renewals(created_at: Option<Timestamp>, now: Timestamp) -> i64 {
     now.duration_since(created_at.unwrap_or(Timestamp::UNIX_EPOCH)).as_secs() / RENEW_INTERVAL.as_secs()
 }
 
-/// The first reason's code, and a note whose remedy is complete or omitted: a truncated command is unsafe to run.
+/// The first reason's code, and a note whose remedy is complete or omitted: a truncated command is
+/// unsafe to run.
 fn format_hold_note(decision: &Decision) -> Option<(&'static str, String)> {
     let code = *decision.list_codes().first()?;
     let remedy = list_remedies(decision).into_iter().next().filter(|remedy| remedy.len() < MAX_NOTE_BYTES * 2 / 3);

@@ -124,7 +124,8 @@ impl Metrics {
             ),
             registry,
         };
-        // A series that appears only with its first event hides that event from rate() and increase().
+        // A series that appears only with its first event hides that event from rate() and
+        // increase().
         for kind in KINDS {
             let holds = Code::iter().map(|code| (Verdict::Hold, Some(code)));
             for (verdict, code) in [(Verdict::Approve, None), (Verdict::Ignore, None)].into_iter().chain(holds) {

@@ -16,6 +16,7 @@ mod lookup_cache;
 mod mode;
 mod observer;
 mod reflector;
+mod responses;
 mod retry_queue;
 #[cfg(any(test, feature = "test-util"))]
 pub mod test_fixtures;
@@ -33,14 +34,14 @@ use rules::{
 use tokio::time::{Instant, timeout_at};
 
 use self::{
-    approval_writer::{ApprovalWriter, Completion, Priority, QueueKey, Response, WriteResult},
+    approval_writer::{ApprovalWriter, Priority, QueueKey},
     cache::{Cache, StateSource},
     list::{ListOrder, ListSummary},
     lookup::Lookups,
     lookup_cache::LookupCache,
     mode::Mode,
     reflector::{ReflectorEvent, Reflectors},
-    work_queue::{Retry, WorkQueue},
+    work_queue::WorkQueue,
 };
 pub use self::{
     mode::{LeaderDeadline, Leadership},
@@ -49,20 +50,12 @@ pub use self::{
 };
 use crate::{
     approval::Approval,
-    kubernetes::{
-        ApiError, Clusters,
-        backoff::{MAX_ONE_SHOT_RETRIES, get_retry_delay},
-        collection::ObjectState,
-    },
+    kubernetes::{ApiError, Clusters, collection::ObjectState},
 };
 
 /// CSRs decided before the loop reads its inputs again. It bounds how long a new CSR waits behind a
 /// flood.
 const BATCH_SIZE: usize = 8;
-/// Conflicts are retried without delay this many times: the writer has already read the new version.
-const MAX_IMMEDIATE_RETRIES: usize = 2;
-/// Conflicts are normal beside another writer. After this many retries they are failures too.
-const MAX_EXPECTED_CONFLICTS: usize = 5;
 /// How long stopping waits for the approvals in flight. A pod has 30 seconds by default.
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 /// Keeps the objects and the log line small when a CSR has hundreds of SANs.
@@ -298,8 +291,8 @@ impl Controller {
         }
     }
 
-    /// Lets the lists of the other kinds confirm the CSRs of the first list. The cache must hold all
-    /// of `list`.
+    /// Lets the lists of the other kinds confirm the CSRs of the first list. The cache must hold
+    /// all of `list`.
     fn record_list(&mut self, list: ListSummary) {
         if list.is_initial_csr_list {
             // No watch has delivered a CSR yet.
@@ -328,7 +321,8 @@ impl Controller {
         self.resolve_unknown_result(&name, observer);
         let Some(csr) = self.cache.store.get_csrs().get(&name) else { return };
         if csr.is_pending() {
-            // `approve` ignores CSRs created after its list: they were neither named nor authorized.
+            // `approve` ignores CSRs created after its list: they were neither named nor
+            // authorized.
             if self.was_leader && !matches!(self.mode, Mode::Once) {
                 self.work_queue.add(csr, self.writer.get_epoch());
             }
@@ -338,22 +332,6 @@ impl Controller {
         {
             observer.on_override(csr, &hold.codes);
         }
-    }
-
-    fn resolve_unknown_result(&mut self, name: &str, observer: &mut impl Observer) {
-        let Some(approval) = self.unresolved_approvals.get(name) else { return };
-        if self.writer.list_sent_approvals().any(|sent| *sent.name == *name) {
-            // The retry that is in flight reports its own result.
-            return;
-        }
-        match self.cache.store.get_csrs().get(name).filter(|csr| approval.is_for(csr)) {
-            Some(csr) if csr.is_pending() => return,
-            Some(csr) if csr.is_approved_by_this_program() => observer.on_approval(approval),
-            // The signer's Failed condition hides who approved.
-            Some(csr) if csr.get_terminal_type() != Some(ConditionType::Failed) => {}
-            _ => observer.on_unknown_result(approval),
-        }
-        self.unresolved_approvals.remove(name);
     }
 
     fn reconcile_csr(&mut self, name: &Arc<str>, observer: &mut impl Observer) {
@@ -405,84 +383,5 @@ impl Controller {
                 self.work_queue.requeue(name);
             }
         }
-    }
-
-    fn apply_response(&mut self, response: Response, observer: &mut impl Observer) {
-        match self.writer.apply_response(response, &self.cache.versions) {
-            Completion::Round(states) => self.apply_response_states(states, observer),
-            Completion::Claim { csr_name, csr_uid, write } => {
-                let is_same_csr = self.get_store().get_csrs().get(&csr_name).is_some_and(|csr| csr.spec.uid == csr_uid);
-                match &write.result {
-                    Ok(()) if is_same_csr => self.work_queue.mark_claimed(&csr_name),
-                    Err(error) if is_same_csr => self.handle_failure(&csr_name, error, observer),
-                    Err(error) if !error.is_conflict() => observer.on_error(error, Some(&csr_name)),
-                    _ => {}
-                }
-                self.apply_response_states(write.state, observer);
-            }
-            Completion::Approval(approval, write) => self.finish_approval(*approval, write, observer),
-        }
-    }
-
-    fn apply_response_states(&mut self, states: impl IntoIterator<Item = ObjectState>, observer: &mut impl Observer) {
-        for state in states {
-            self.apply_state(state, StateSource::Response, observer);
-        }
-    }
-
-    fn finish_approval(&mut self, approval: Approval, write: WriteResult, observer: &mut impl Observer) {
-        let name = approval.name.clone();
-        let is_same_csr = self.get_store().get_csrs().get(&name).is_some_and(|csr| approval.is_for(csr));
-        match &write.result {
-            Ok(()) => {
-                self.unresolved_approvals.remove(&name);
-                observer.on_approval(&approval);
-                if is_same_csr {
-                    self.work_queue.remove(&name);
-                }
-            }
-            Err(error) => {
-                if error.is_result_unknown() {
-                    self.unresolved_approvals.insert(name.clone(), approval);
-                }
-                if is_same_csr {
-                    self.handle_failure(&name, error, observer);
-                } else if !error.is_conflict() {
-                    observer.on_error(error, Some(&name));
-                }
-            }
-        }
-        self.apply_response_states(write.state, observer);
-        self.resolve_unknown_result(&name, observer);
-    }
-
-    /// Reports a failed step of an approval, and schedules its retry.
-    fn handle_failure(&mut self, name: &Arc<str>, error: &ApiError, observer: &mut impl Observer) {
-        let retry = self.select_retry(error, self.work_queue.get_retry_count(name));
-        let is_expected = error.is_conflict() && matches!(retry, Retry::After(_));
-        if !is_expected {
-            observer.on_error(error, Some(name));
-        }
-        let is_reported = self.work_queue.get_failure(name).is_some_and(|last| last.get_type() == error.get_type());
-        if matches!(retry, Retry::Paced(_))
-            && !is_reported
-            && let Some(csr) = self.cache.store.get_csrs().get(name)
-        {
-            observer.on_repeated_failure(csr, error);
-        }
-        self.work_queue.record_failure(name, error, retry, self.writer.get_epoch());
-    }
-
-    fn select_retry(&self, error: &ApiError, retry_count: usize) -> Retry {
-        let is_transient = error.is_conflict() || error.is_server_busy() || error.is_result_unknown();
-        if matches!(self.mode, Mode::Once) && (!is_transient || retry_count >= MAX_ONE_SHOT_RETRIES) {
-            return Retry::Never;
-        }
-        if error.is_conflict() && retry_count < MAX_IMMEDIATE_RETRIES {
-            return Retry::After(Duration::ZERO);
-        }
-        let max_unpaced_retries = if error.is_conflict() { MAX_EXPECTED_CONFLICTS } else { 1 };
-        let delay = get_retry_delay(retry_count, error);
-        if retry_count < max_unpaced_retries { Retry::After(delay) } else { Retry::Paced(delay) }
     }
 }

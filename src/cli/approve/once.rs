@@ -1,4 +1,5 @@
-//! Runs the controller over one listing of the cluster, until every selected CSR is approved or held.
+//! Runs the controller over one listing of the cluster, until every selected CSR is approved or
+//! held.
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -20,8 +21,9 @@ use crate::{
     report::{Format, requests::WriteOutcome},
 };
 
-/// Once the server has stopped answering, each remaining CSR would wait for its own timeouts. This is longer than a
-/// DNS sweep, and than a claim and an approval that each take the API server's limit.
+/// Once the server has stopped answering, each remaining CSR would wait for its own timeouts. This
+/// is longer than a DNS sweep, and than a claim and an approval that each take the API server's
+/// limit.
 const PROGRESS_TIMEOUT: Duration = Duration::from_secs(80);
 
 type Outcomes = HashMap<Arc<str>, WriteOutcome>;
@@ -32,8 +34,8 @@ struct OutcomeCollector {
     progressed_at: Instant,
 }
 
-/// Returns the store after the writes, and an outcome for every CSR in `names`. The report uses a failure only for a
-/// CSR that still passes.
+/// Returns the store after the writes, and an outcome for every CSR in `names`. The report uses a
+/// failure only for a CSR that still passes.
 pub(super) async fn approve_csrs(
     cache: Cache,
     clusters: &Clusters,

@@ -28,7 +28,8 @@ impl RecorderFixture {
         Self { recorder: EventRecorder::new(client, "instance"), store, sent }
     }
 
-    /// Sends one batch at `now`. Returns the CSR of every Event so far, and the number of new errors.
+    /// Sends one batch at `now`. Returns the CSR of every Event so far, and the number of new
+    /// errors.
     async fn send_batch(&mut self, now: Timestamp) -> (String, usize) {
         self.recorder.send_batch(&self.store, now);
         tokio::time::sleep(Duration::from_millis(1)).await;

@@ -195,7 +195,7 @@ fn objects_that_change_faster_than_a_read_delay_no_approval() {
             server.lock().faults.watch_lags = [(Kind::BareMetalHost, watch_lag), (Kind::Agent, watch_lag)].into();
             let (changing_server, mut other_csrs) = (server.clone(), build_client_csrs(20).skip(1));
             tokio::task::spawn_local(async move {
-                for index in 0.. {
+                for index in 0..100 {
                     let hostname = format!("inspected-{index}");
                     changing_server.put_objects([
                         host.clone().with_annotation("names", &hostname),

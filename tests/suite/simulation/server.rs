@@ -1,4 +1,5 @@
-//! An in-memory API server with injected faults: delayed, lost and refused calls, and lagging watches.
+//! An in-memory API server with injected faults: delayed, lost and refused calls, and lagging
+//! watches.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -171,14 +172,14 @@ impl ServerState {
         if patch[0]["value"] != csr["metadata"]["resourceVersion"] {
             return Err(409);
         }
-        let csr = match patch[1]["path"].as_str().unwrap() {
-            "/status/conditions" => csr.with_field("status.conditions", &patch[1]["value"]),
-            _ => {
-                let mut conditions = csr["status"]["conditions"].as_array().ok_or(422_u16)?.clone();
-                conditions.push(patch[1]["value"].clone());
-                csr.with_field("status.conditions", conditions)
-            }
+        let conditions = if patch[1]["path"] == "/status/conditions/-" {
+            let mut conditions = csr["status"]["conditions"].as_array().ok_or(422_u16)?.clone();
+            conditions.push(patch[1]["value"].clone());
+            conditions.into()
+        } else {
+            patch[1]["value"].clone()
         };
+        let csr = csr.with_field("status.conditions", conditions);
         self.approvals.push(StoredApproval { csr: csr.clone(), call: call.clone(), acknowledged_at: None });
         Ok(self.storage.put_object(csr))
     }
@@ -278,7 +279,8 @@ impl Server {
     pub fn connect(&self) -> (ApiClient, usize) {
         let (server, client_index) = (self.clone(), self.lock().clients.len());
         self.lock().clients.push(ClientRecord::default());
-        // A call goes on in its own task, so that a write can be stored after its client has crashed.
+        // A call goes on in its own task, so that a write can be stored after its client has
+        // crashed.
         let service =
             tower::service_fn(move |request| tokio::spawn(server.clone().handle_request(client_index, request)));
         (ApiClient::new(kube::Client::new(service, "default"), "simulation"), client_index)

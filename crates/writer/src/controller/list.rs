@@ -1,7 +1,7 @@
 //! Lists one collection into the cache.
 //!
-//! A writer lists the CSRs first. Every other list then starts after those CSRs were created, so it confirms their
-//! evidence, and a backlog does not read the inventory twice.
+//! A writer lists the CSRs first. Every other list then starts after those CSRs were created, so it
+//! confirms their evidence, and a backlog does not read the inventory twice.
 
 use std::rc::Rc;
 

@@ -1,4 +1,5 @@
-//! Fetches evidence from outside the API server: DNS records, and the certificate that a kubelet serves.
+//! Fetches evidence from outside the API server: DNS records, and the certificate that a kubelet
+//! serves.
 
 mod certificate;
 mod dns;
@@ -65,8 +66,8 @@ impl Lookups {
                 async move { dns.resolve_name(&name, family).await }.boxed()
             }
             (Lookup::Certificate(node), _, Some((renewal, client))) => {
-                // `Node.status.addresses` is untrusted and only selects the connection target. Trust comes from
-                // chain and handshake verification.
+                // `Node.status.addresses` is untrusted and only selects the connection target.
+                // Trust comes from chain and handshake verification.
                 let reported = store.get_nodes().get(&node).into_iter().flat_map(|node| node.addresses.iter().copied());
                 let addresses = reported
                     .filter(|ip| {
@@ -88,7 +89,8 @@ impl Lookups {
         }
     }
 
-    /// For commands that read once: fetches lookups until `list_required` returns none that is missing.
+    /// For commands that read once: fetches lookups until `list_required` returns none that is
+    /// missing.
     pub async fn resolve_lookups(&self, store: &mut Store, list_required: impl Fn(&Store) -> Vec<Lookup>) {
         let mut fetched = HashSet::new();
         while self.dns.is_some() || self.renewal.is_some() {

@@ -1,5 +1,5 @@
-//! The lifetime of lookup results: fetched when a decision needs them, refreshed while a pending CSR depends on them,
-//! and then evicted, so that a stale result never approves anything.
+//! The lifetime of lookup results: fetched when a decision needs them, refreshed while a pending
+//! CSR depends on them, and then evicted, so that a stale result never approves anything.
 
 use std::{collections::HashSet, time::Duration};
 
@@ -35,8 +35,9 @@ pub(super) struct LookupCache {
     sweep: Option<Sweep>,
 }
 
-/// A sweep queries every host, and one CSR with an unknown name depends on it for a day. So it is refreshed less often
-/// the longer its result stays the same, and past its TTL it is evicted as soon as a decision reads it.
+/// A sweep queries every host, and one CSR with an unknown name depends on it for a day. So it is
+/// refreshed less often the longer its result stays the same, and past its TTL it is evicted as
+/// soon as a decision reads it.
 struct Sweep {
     result_hash: u64,
     changed_at: Instant,

@@ -24,7 +24,7 @@ impl Leadership {
         {
             return;
         }
-        std::future::pending().await
+        std::future::pending::<()>().await;
     }
 }
 
@@ -33,14 +33,14 @@ pub(super) enum Mode {
     Once,
     /// `run` and `approve --wait`.
     Watch(Reflectors, Leadership),
-    /// `run --dry-run`: reports the verdicts on the cache, as `approve --dry-run` does on a listing.
-    /// No CSR reaches the approval writer.
+    /// `run --dry-run`: reports the verdicts on the cache, as `approve --dry-run` does on a
+    /// listing. No CSR reaches the approval writer.
     DryRun(Reflectors),
 }
 
 impl Mode {
-    /// A Node's Lease changes every 10 seconds, and only a recovery reads it. A confirmation fetches
-    /// it then, so only a dry run watches the Leases.
+    /// A Node's Lease changes every 10 seconds, and only a recovery reads it. A confirmation
+    /// fetches it then, so only a dry run watches the Leases.
     pub(super) fn is_watched_by_writer(kind: Kind) -> bool {
         kind != Kind::NodeLease
     }

@@ -21,6 +21,7 @@ pub trait Observer {
     fn on_override(&mut self, csr: &Csr, codes: &[Code]);
     /// An API call failed. `csr_name` is the CSR whose approval it was part of.
     fn on_error(&mut self, error: &ApiError, csr_name: Option<&Arc<str>>);
-    /// The approval of a CSR keeps failing. It is reported again when the call or the status changes.
+    /// The approval of a CSR keeps failing. It is reported again when the call or the status
+    /// changes.
     fn on_repeated_failure(&mut self, _csr: &Csr, _error: &ApiError) {}
 }

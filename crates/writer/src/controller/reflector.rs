@@ -21,9 +21,11 @@ pub(super) const CHANNEL_CAPACITY: usize = 64;
 /// How often discovery looks for a missing CRD: while CSRs are being held, and otherwise.
 const FAST_DISCOVERY_INTERVAL: Duration = Duration::from_secs(2);
 const SLOW_DISCOVERY_INTERVAL: Duration = Duration::from_secs(30);
-/// How long after a hold discovery stays fast. CRDs are created during an installation, when CSRs are.
+/// How long after a hold discovery stays fast. CRDs are created during an installation, when CSRs
+/// are.
 const FAST_DISCOVERY_DURATION: Duration = Duration::from_mins(2);
-/// A server that is starting may not serve its CRDs yet, so a kind that was served must stay absent this long.
+/// A server that is starting may not serve its CRDs yet, so a kind that was served must stay absent
+/// this long.
 const CRD_REMOVAL_GRACE_PERIOD: Duration = Duration::from_secs(15);
 /// An attempt that lasted this long resets the backoff.
 const BACKOFF_RESET_DURATION: Duration = Duration::from_secs(12);
@@ -45,8 +47,8 @@ enum Health {
     NotServed,
 }
 
-/// The reflector's position in [`Reflectors::health`], its new health, and the event. Health travels with the events,
-/// so that it never runs ahead of them.
+/// The reflector's position in [`Reflectors::health`], its new health, and the event. Health
+/// travels with the events, so that it never runs ahead of them.
 type Message = (usize, Option<Health>, ReflectorEvent);
 
 pub(super) struct Reflectors {
@@ -148,7 +150,8 @@ impl Reflector {
             let Err(error) = result else { continue };
             let delay = get_retry_delay(retry_count, &error);
             retry_count += 1;
-            // A throttled watch has missed nothing, and a list would add to the load. Any other failure may have lost events.
+            // A throttled watch has missed nothing, and a list would add to the load. Any other
+            // failure may have lost events.
             if error.get_status_code() != Some(429) {
                 position = None;
             }

@@ -1,4 +1,5 @@
-//! Tracks the pending CSRs and which of them need a decision. A decision stands until one of its dependencies changes.
+//! Tracks the pending CSRs and which of them need a decision. A decision stands until one of its
+//! dependencies changes.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -27,9 +28,11 @@ use crate::{approval::confirm::Epoch, kubernetes::ApiError};
 const MAX_UNTHROTTLED_REPEATS: u8 = 4;
 const MIN_THROTTLE_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_THROTTLE_INTERVAL: Duration = Duration::from_secs(30);
-/// The wait grows with the number of the requestor's CSRs that depend on the changed object, which bounds their CPU use.
+/// The wait grows with the number of the requestor's CSRs that depend on the changed object, which
+/// bounds their CPU use.
 const THROTTLE_PER_DEPENDENT: Duration = Duration::from_millis(10);
-/// Entries of removed CSRs that the queue may hold, beyond one per tracked CSR, before it is rebuilt.
+/// Entries of removed CSRs that the queue may hold, beyond one per tracked CSR, before it is
+/// rebuilt.
 const MAX_STALE_ENTRIES: usize = 1024;
 
 pub struct Hold {
@@ -83,8 +86,9 @@ struct Item {
     retry_count: u8,
 }
 
-/// The requestor, and the host once a CSR has been decided. A legitimate client CSR shares its requestor with any flood
-/// of client CSRs, but it does not wait for other hosts' CSRs to be decided again.
+/// The requestor, and the host once a CSR has been decided. A legitimate client CSR shares its
+/// requestor with any flood of client CSRs, but it does not wait for other hosts' CSRs to be
+/// decided again.
 type QueueKey = (u64, Option<u64>);
 
 #[derive(Default)]
@@ -227,8 +231,8 @@ impl WorkQueue {
         }
         item.host_hash = Some(hash_value(&decision.host.map(|host| &host.get_primary_record().key)));
         if decision.get_verdict() != Verdict::Approve {
-            // Only a later change can turn this CSR's verdict to `Approve`, so the lists at start-up
-            // must not confirm it.
+            // Only a later change can turn this CSR's verdict to `Approve`, so the lists at
+            // start-up must not confirm it.
             item.history.seen_epoch = item.history.seen_epoch.max(Epoch::default());
             if let Some(error) = item.failure.take() {
                 self.retries.record_resolved(&error);

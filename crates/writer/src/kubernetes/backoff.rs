@@ -1,4 +1,5 @@
-//! The one retry schedule: exponential with jitter, and never shorter than the server's `Retry-After`.
+//! The one retry schedule: exponential with jitter, and never shorter than the server's
+//! `Retry-After`.
 
 use std::time::Duration;
 

@@ -45,7 +45,8 @@ struct ClientState {
     min_latency: Duration,
 }
 
-/// The cluster that holds the CSRs, and the one that holds its inventory. Usually they are the same.
+/// The cluster that holds the CSRs, and the one that holds its inventory. Usually they are the
+/// same.
 #[derive(Clone)]
 pub struct Clusters {
     pub main: ApiClient,
@@ -74,7 +75,8 @@ impl ApiClient {
         self.lock_state().client.default_namespace().into()
     }
 
-    /// The shortest time that any call has waited for its response: an estimate of the network's round trip.
+    /// The shortest time that any call has waited for its response: an estimate of the network's
+    /// round trip.
     pub(crate) fn get_min_latency(&self) -> Duration {
         self.lock_state().min_latency
     }
@@ -87,7 +89,8 @@ impl ApiClient {
         ApiError { operation, server: self.server.clone(), cause: cause.into() }
     }
 
-    /// Sends `call` and decodes the response, within `timeout`. It refuses to create or change a CSR.
+    /// Sends `call` and decodes the response, within `timeout`. It refuses to create or change a
+    /// CSR.
     pub async fn send<T: DeserializeOwned>(&self, call: ApiCall, timeout: Duration) -> Result<T, ApiError> {
         let operation = call.operation.clone();
         decode_response(self.open_response(call), timeout).await.map_err(|cause| self.build_error(operation, cause))
@@ -141,8 +144,8 @@ impl ApiClient {
         Err(cause)
     }
 
-    /// Keeps the present client if the files are invalid, as in the middle of a rewrite, or name another server, as
-    /// after `kubectl config use-context`: the cached objects are this server's.
+    /// Keeps the present client if the files are invalid, as in the middle of a rewrite, or name
+    /// another server, as after `kubectl config use-context`: the cached objects are this server's.
     fn reload_credentials(&self) {
         let mut state = self.lock_state();
         let Some(access) = &self.access else { return };

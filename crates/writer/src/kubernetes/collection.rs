@@ -1,6 +1,8 @@
-//! Lists one kind in one namespace. A missing CRD is normal; any other failure is an error, never an empty list.
+//! Lists one kind in one namespace. A missing CRD is normal; any other failure is an error, never
+//! an empty list.
 //!
-//! No request here has a `resourceVersion` parameter, so every read is consistent: it reflects all earlier writes.
+//! No request here has a `resourceVersion` parameter, so every read is consistent: it reflects all
+//! earlier writes.
 
 use compact_str::CompactString;
 use kube::api::ListParams;
@@ -118,7 +120,8 @@ impl Collection {
             Ok::<_, ApiError>(Some(WatchPosition { api_version, resource_version }))
         };
         match list_in(self.get_default_version()).await {
-            // Authorization comes before routing, so a kind that does not exist may also be forbidden.
+            // Authorization comes before routing, so a kind that does not exist may also be
+            // forbidden.
             Err(error) if !self.kind.is_built_in() && matches!(error.get_status_code(), Some(403 | 404)) => {
                 match self.discover_version().await? {
                     None => Ok(None),
@@ -191,8 +194,8 @@ impl Collection {
         build_call: impl Fn(&ListParams) -> ApiCall,
         mut on_item: impl AsyncFnMut(T),
     ) -> Result<String, ApiError> {
-        // A `continue` token contains the name of a page's last object. The API server does not limit the length of a
-        // CSR's name, so such a token may not fit in a URL.
+        // A `continue` token contains the name of a page's last object. The API server does not
+        // limit the length of a CSR's name, so such a token may not fit in a URL.
         let mut params = ListParams {
             limit: (self.kind != Kind::Csr).then_some(PAGE_SIZE),
             field_selector: self.get_field_selector(),

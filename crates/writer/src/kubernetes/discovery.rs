@@ -11,10 +11,11 @@ use super::{
 };
 use rules::model::resource::Kind;
 
-/// The best version that the server serves and this release reads, or `None` if the kind is not served at all.
+/// The best version that the server serves and this release reads, or `None` if the kind is not
+/// served at all.
 ///
-/// A kind that is served only in other versions is an error: treating it as absent would drop evidence that holds
-/// a request.
+/// A kind that is served only in other versions is an error: treating it as absent would drop
+/// evidence that holds a request.
 pub(super) async fn discover_version(
     client: &ApiClient,
     kind: Kind,

@@ -53,7 +53,8 @@ impl Cause {
         Self::Connection(redact_plugin_output(root).unwrap_or_else(|| root.to_string()))
     }
 
-    /// `header_delay` is the `Retry-After` header. A watch's ERROR event has the delay only in its Status.
+    /// `header_delay` is the `Retry-After` header. A watch's ERROR event has the delay only in its
+    /// Status.
     pub(super) fn from_status(code: u16, status: &kube::core::Status, header_delay: Option<Duration>) -> Self {
         let status_seconds = status.details.as_ref().map(|details| details.retry_after_seconds.into());
         let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
@@ -66,7 +67,8 @@ impl Cause {
     }
 }
 
-/// kube's error for a failed exec plugin quotes the plugin's standard output, which may hold a token.
+/// kube's error for a failed exec plugin quotes the plugin's standard output, which may hold a
+/// token.
 fn redact_plugin_output(error: &(dyn std::error::Error + 'static)) -> Option<String> {
     let auth_error = match error.downcast_ref() {
         Some(kube::Error::Auth(auth_error)) => auth_error,
@@ -121,7 +123,8 @@ impl ApiError {
         if let Cause::Status { retry_after, .. } = *self.cause { retry_after } else { None }
     }
 
-    /// Whether the object changed or was deleted after it was read, as when another approver wrote first.
+    /// Whether the object changed or was deleted after it was read, as when another approver wrote
+    /// first.
     pub fn is_conflict(&self) -> bool {
         matches!(self.get_status_code(), Some(404 | 409))
     }
@@ -131,7 +134,8 @@ impl ApiError {
         !matches!(self.get_status_code(), Some(400..500)) && !matches!(*self.cause, Cause::InvalidRequest(_))
     }
 
-    /// Whether the server reported that it is busy or failing, so that the same call may soon succeed.
+    /// Whether the server reported that it is busy or failing, so that the same call may soon
+    /// succeed.
     pub fn is_server_busy(&self) -> bool {
         matches!(self.get_status_code(), Some(410 | 429 | 500..))
     }
@@ -166,8 +170,8 @@ impl fmt::Display for ApiError {
     }
 }
 
-/// Whether a 403 with this message is the authorizer's. A ResourceQuota, a terminating namespace and
-/// an admission webhook also answer 403, and no permission helps against those.
+/// Whether a 403 with this message is the authorizer's. A ResourceQuota, a terminating namespace
+/// and an admission webhook also answer 403, and no permission helps against those.
 fn is_authorization_message(message: &str) -> bool {
     let is_from_authorizer = message.contains("forbidden: User \"") && message.contains("\" cannot ");
     let lacks_signer_permission = message.contains("user not permitted to approve requests with signerName");

@@ -1,4 +1,5 @@
-//! Decodes a list response one item at a time, so that memory depends on the largest item and not on the list.
+//! Decodes a list response one item at a time, so that memory depends on the largest item and not
+//! on the list.
 
 use http_body_util::BodyExt;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ListMeta;
@@ -73,7 +74,8 @@ impl JsonStream {
     async fn read_value<T: DeserializeOwned>(&mut self) -> Result<T, Cause> {
         self.peek_token().await?;
         loop {
-            // serde_json reports a number that ends after `.` or `-` as invalid rather than as incomplete.
+            // serde_json reports a number that ends after `.` or `-` as invalid rather than as
+            // incomplete.
             let unread = &self.buffer[self.offset..];
             let length =
                 unread.iter().rposition(|byte| !b"0123456789.eE+-".contains(byte)).map_or(0, |index| index + 1);
@@ -90,7 +92,8 @@ impl JsonStream {
         }
     }
 
-    /// At least doubles the unconsumed bytes, which keeps the total parsing time linear in an item's size.
+    /// At least doubles the unconsumed bytes, which keeps the total parsing time linear in an
+    /// item's size.
     async fn fill_buffer(&mut self) -> Result<(), Cause> {
         self.buffer.drain(..std::mem::take(&mut self.offset));
         let previous_length = self.buffer.len();

@@ -1,5 +1,6 @@
-//! Selects the proxy from the environment by the rules of Go's `httpproxy` package, which kubectl uses. kube's and
-//! hyper's matchers differ from it on ports, leading dots, empty entries and loopback.
+//! Selects the proxy from the environment by the rules of Go's `httpproxy` package, which kubectl
+//! uses. kube's and hyper's matchers differ from it on ports, leading dots, empty entries and
+//! loopback.
 
 use std::net::IpAddr;
 

@@ -1,4 +1,5 @@
-//! Builds API calls with kube's request builders, each labelled with its RBAC operation for error messages.
+//! Builds API calls with kube's request builders, each labelled with its RBAC operation for error
+//! messages.
 
 use http::{HeaderValue, header};
 use kube::{
@@ -83,7 +84,8 @@ impl ResourcePath {
         self.build_call(Verb::Update, body.and_then(|body| self.builder.replace(name, &PostParams::default(), body)))
     }
 
-    /// `name` may be a CSR's, which can contain `?` and `#`. kube's builder does not take an encoded name.
+    /// `name` may be a CSR's, which can contain `?` and `#`. kube's builder does not take an
+    /// encoded name.
     pub fn delete(&self, name: &str) -> ApiCall {
         let url = format!("{}/{}", self.builder.url_path, utf8_percent_encode(name, NON_ALPHANUMERIC));
         self.build_call(Verb::Delete, http::Request::delete(url).body(Vec::new()).map_err(Error::BuildRequest))

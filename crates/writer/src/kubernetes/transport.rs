@@ -1,5 +1,6 @@
-//! The HTTP stack under kube's client: proxy, TLS and connection pool. kube's default stack keeps a read buffer of up
-//! to 800 kB for each connection that has carried a list, leaves Nagle's algorithm on, and ignores a SOCKS password.
+//! The HTTP stack under kube's client: proxy, TLS and connection pool. kube's default stack keeps a
+//! read buffer of up to 800 kB for each connection that has carried a list, leaves Nagle's
+//! algorithm on, and ignores a SOCKS password.
 
 use std::time::Duration;
 

@@ -1,5 +1,5 @@
-//! One watch request. kube's watcher does not report when a broken watch works again, and treats a cut connection as
-//! a clean end; nothing may be approved while a watch is broken.
+//! One watch request. kube's watcher does not report when a broken watch works again, and treats a
+//! cut connection as a clean end; nothing may be approved while a watch is broken.
 
 use std::{io, time::Duration};
 
@@ -20,7 +20,8 @@ use super::{
     error::{ApiError, Cause, Verb},
 };
 
-/// The server ends each watch after this long, so that a connection that hangs without an error is noticed.
+/// The server ends each watch after this long, so that a connection that hangs without an error is
+/// noticed.
 const WATCH_TIMEOUT_SECONDS: u32 = 25;
 /// For the server to answer a watch request, and to end the watch once its time is up.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);

@@ -1,4 +1,5 @@
-//! A node's current serving certificate, from a TLS handshake with its kubelet. Nothing is sent after the handshake.
+//! A node's current serving certificate, from a TLS handshake with its kubelet. Nothing is sent
+//! after the handshake.
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
 
@@ -78,7 +79,8 @@ async fn read_ca_bundle(client: &ApiClient, renewal: &Renewal) -> Result<RootCer
     if roots.is_empty() { Err("the kubelet CA bundle has no certificate".into()) } else { Ok(roots) }
 }
 
-/// Checks the chain, its validity and the handshake signature, but no name: the names are the result of the lookup.
+/// Checks the chain, its validity and the handshake signature, but no name: the names are the
+/// result of the lookup.
 #[derive(Debug)]
 struct KubeletCaVerifier {
     roots: RootCertStore,

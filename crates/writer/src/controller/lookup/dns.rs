@@ -1,5 +1,5 @@
-//! DNS, from the named servers alone: no hosts file, no search list and never the cluster's own DNS, which on
-//! OpenShift repeats what kubelets say.
+//! DNS, from the named servers alone: no hosts file, no search list and never the cluster's own
+//! DNS, which on OpenShift repeats what kubelets say.
 
 use std::{
     net::{IpAddr, SocketAddr},
@@ -40,7 +40,8 @@ pub struct DnsError(NetError);
 
 #[derive(Clone)]
 pub(super) struct Dns {
-    /// One for each server, in the policy's order. A shared resolver would take the fastest answer, even a negative one.
+    /// One for each server, in the policy's order. A shared resolver would take the fastest answer,
+    /// even a negative one.
     resolvers: Arc<[(SocketAddr, TokioResolver)]>,
     query_permits: Arc<Semaphore>,
 }
@@ -74,7 +75,8 @@ impl Dns {
         })
     }
 
-    /// The records of the first server that has any. Empty if one answers that there are none and none fails.
+    /// The records of the first server that has any. Empty if one answers that there are none and
+    /// none fails.
     async fn query_servers(&self, name: DnsName, record_type: RecordType) -> Result<Vec<RData>, QueryError> {
         let _permit = self.query_permits.acquire().await;
         let (mut failure, mut is_answered) = (None, false);
@@ -108,8 +110,9 @@ impl Dns {
         }
     }
 
-    /// The forward-confirmed PTR names of `address`. A refusal means no name: dnsmasq without an upstream server refuses
-    /// every query outside its own zones, such as the one for a provisioning NIC.
+    /// The forward-confirmed PTR names of `address`. A refusal means no name: dnsmasq without an
+    /// upstream server refuses every query outside its own zones, such as the one for a
+    /// provisioning NIC.
     pub(super) async fn resolve_address(&self, address: IpAddr) -> LookupResult {
         let records = match self.query_servers(address.into(), RecordType::PTR).await {
             Ok(records) => records,

@@ -18,8 +18,8 @@ fn build_hanging_watch() -> MockResponse {
     MockResponse { hangs: true, ..MockResponse::new(200, Value::Null) }
 }
 
-/// Runs one reflector for `seconds` against `responses`, and then against a server that never answers. Returns each
-/// call with its time in seconds, and the sync error at the end.
+/// Runs one reflector for `seconds` against `responses`, and then against a server that never
+/// answers. Returns each call with its time in seconds, and the sync error at the end.
 async fn run_reflector(kind: Kind, responses: Vec<MockResponse>, seconds: u64) -> (Vec<(u64, String)>, Option<String>) {
     let (state, started_at) = (Arc::new(Mutex::new((responses.into_iter(), Vec::new()))), Instant::now());
     let server = state.clone();

@@ -9,7 +9,8 @@ fn build_queue(store: &Store) -> WorkQueue {
     queue
 }
 
-/// Decides every queued CSR. Returns the names in order, each with whether its decision is reported.
+/// Decides every queued CSR. Returns the names in order, each with whether its decision is
+/// reported.
 fn drain_queue(queue: &mut WorkQueue, store: &Store) -> Vec<(String, bool)> {
     let decide_next = || {
         let name = queue.pop()?;
