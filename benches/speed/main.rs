@@ -1,12 +1,13 @@
 //! The benchmark. `scripts/bench` runs it; every figure is compared with a floor from the same run.
 
+#![expect(clippy::disallowed_types, reason = "the harness also writes CSRs")]
+
 mod approval_watch;
 mod approver;
 mod archive;
 mod backlog;
 mod credentials;
 #[path = "../../tests/suite/fixtures.rs"]
-#[expect(dead_code, reason = "shared with the tests")]
 mod fixtures;
 mod fleet;
 mod floor;

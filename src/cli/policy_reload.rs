@@ -1,6 +1,7 @@
 //! Loads the policy for `run`, and again whenever its file changes or the process receives SIGHUP.
 
 mod change_detector;
+mod write_monitor;
 
 use std::{os::unix::fs::MetadataExt, path::Path, time::Duration};
 
@@ -14,7 +15,10 @@ use rules::{
 use tokio::signal::unix::Signal;
 use writer::{controller::lookup::Lookups, kubernetes::ApiClient};
 
-use self::change_detector::{ChangeDetector, FileContents};
+use self::{
+    change_detector::{ChangeDetector, FileContents},
+    write_monitor::WriteMonitor,
+};
 use super::options::{CommandTarget, Options, parse_policy, read_policy_text};
 use crate::service::LoadedPolicy;
 
@@ -43,7 +47,7 @@ impl<'a> PolicyFile<'a> {
     }
 
     /// Updates `contents` to the next ones to load.
-    async fn wait_for_change(&mut self, hangups: &mut Signal) {
+    async fn wait_for_change(&mut self, monitor: &mut WriteMonitor, hangups: &mut Signal) {
         let mut detector = ChangeDetector::new(self.contents.clone());
         let mut latest = Self { path: self.path, signature: self.signature, contents: self.contents.clone() };
         loop {
@@ -51,8 +55,15 @@ impl<'a> PolicyFile<'a> {
                 *self = Self::read(self.path);
                 return;
             }
-            if read_signature(self.path) != latest.signature {
-                latest = Self::read(self.path);
+            let is_incomplete = monitor.is_written_during(self.path, || {
+                if read_signature(self.path) != latest.signature {
+                    latest = Self::read(self.path);
+                }
+            });
+            if is_incomplete {
+                // A write can end within the resolution of the file's timestamps.
+                latest.signature = None;
+                continue;
             }
             if let Some(contents) = detector.record_sample(&latest.contents) {
                 // The file may already have later contents, so the next poll reads it again.
@@ -66,18 +77,18 @@ impl<'a> PolicyFile<'a> {
 pub(super) struct PolicyLoader<'a> {
     options: &'a Options,
     /// As last loaded, valid or not. `None` without `--policy`.
-    file: Option<PolicyFile<'a>>,
+    file: Option<(WriteMonitor, PolicyFile<'a>)>,
 }
 
 impl<'a> PolicyLoader<'a> {
     pub(super) fn new(options: &'a Options) -> Self {
-        Self { options, file: options.policy.as_deref().map(PolicyFile::read) }
+        Self { options, file: options.policy.as_deref().map(|path| (WriteMonitor::new(path), PolicyFile::read(path))) }
     }
 
     /// Returns the settings, and the digest that identifies the policy.
     pub(super) fn load_settings(&self) -> anyhow::Result<(Settings, String)> {
         let (mut policy, mut policy_digest) = (Policy::default(), "none".to_owned());
-        if let Some(file) = &self.file {
+        if let Some((_, file)) = &self.file {
             let policy_text = file.contents.clone().map_err(anyhow::Error::msg)?;
             policy = parse_policy(file.path, &policy_text)?;
             policy_digest = HEXLOWER.encode(&digest(&SHA256, policy_text.as_bytes()).as_ref()[..8]);
@@ -92,7 +103,8 @@ impl<'a> PolicyLoader<'a> {
         hangups: Signal,
     ) -> impl Stream<Item = Result<LoadedPolicy, String>> {
         futures::stream::unfold((self, client, hangups), async |(mut loader, client, mut hangups)| {
-            loader.file.as_mut()?.wait_for_change(&mut hangups).await;
+            let (monitor, file) = loader.file.as_mut()?;
+            file.wait_for_change(monitor, &mut hangups).await;
             let result = loader.load_settings().and_then(|loaded| attach_lookups(loaded, &client));
             let result = result.map_err(|error| text::escape_text(&text::format_error_chain(error.as_ref())));
             Some((result, (loader, client, hangups)))

@@ -11,7 +11,7 @@
 //! Each type has private fields, and only its own file builds it, from the type before it. The
 //! steps do no I/O, and each type borrows the store, so none outlives a change to it. A step that
 //! fails returns the calls that it needs. The controller makes them, and starts again from a new
-//! decision. A serving CSR needs no call before the patch.
+//! decision. A serving CSR needs no claim, and mostly no read.
 //!
 //! No other crate can name these types or send the patch:
 //!

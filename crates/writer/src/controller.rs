@@ -276,9 +276,20 @@ impl Controller {
         }
     }
 
+    /// After a restore of etcd, a watch may wait without an error for a version of the future.
+    fn list_cluster_again(&mut self, observer: &mut impl Observer) {
+        let Mode::Watch(reflectors, _) = &mut self.mode else { return };
+        let collections = self.cache.select_collections(Mode::is_watched_by_writer);
+        *reflectors = Reflectors::start(collections, &ListOrder::new_concurrent());
+        let states = self.cache.clear_collections(|kind| !Mode::is_watched_by_writer(kind));
+        for state in states {
+            self.apply_state(state, StateSource::List, observer);
+        }
+    }
+
     fn apply_event(&mut self, event: ReflectorEvent, observer: &mut impl Observer) {
         match event {
-            ReflectorEvent::Changed(state) => self.apply_state(state, StateSource::Watch, observer),
+            ReflectorEvent::Changed(state) => self.apply_state(state, StateSource::Update, observer),
             ReflectorEvent::ListItem(state) => self.apply_state(state, StateSource::List, observer),
             ReflectorEvent::Listed(list) => {
                 for state in self.cache.finish_list(&list) {
@@ -373,8 +384,9 @@ impl Controller {
                     && !self.lookups.is_any_expired(&approved.get_decision().dependencies) =>
             {
                 let message = text::truncate_text(&(self.format_message)(approved.get_decision()), MAX_MESSAGE_BYTES);
-                let result = self.writer.advance_approval(queue_key, approved, message, history, &self.cache.versions);
+                let result = self.writer.advance_approval(queue_key, approved, message, history, &self.cache);
                 if let Err(error) = result {
+                    self.writer.cancel_approval(queue_key);
                     self.handle_failure(name, &error, observer);
                 }
             }

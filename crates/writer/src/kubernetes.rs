@@ -1,5 +1,7 @@
 //! API server access. Every call has a deadline, and no call is retried unless its caller says so.
 
+#![expect(clippy::disallowed_types, reason = "`ApiClient` wraps kube's client")]
+
 pub mod backoff;
 pub mod claim;
 mod client;

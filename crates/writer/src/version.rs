@@ -2,12 +2,17 @@
 //!
 //! Objects arrive from watches, and ahead of them from reads and write responses. The versions of
 //! one resource are ordered: kube-apiserver has always used etcd's revisions, and Kubernetes 1.35
-//! made the order part of the API (KEP-5504).
+//! made the order part of the API (KEP-5504). A restore of etcd breaks that order, so each read is
+//! checked against the latest version that was cached when it started.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use compact_str::CompactString;
 use rules::model::resource::{Key, Kind};
+use tokio::time::Instant;
+
+/// How long a deletion is remembered. It outlasts every call that could return the deleted object.
+const DELETION_TTL: Duration = Duration::from_mins(2);
 
 /// A decimal number of any length, without leading zeros. The default is older than any other.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -56,9 +61,13 @@ pub(crate) struct CollectionVersions {
     /// `None` while the kind is not served.
     pub api_version: Option<&'static str>,
     objects: BTreeMap<CompactString, ResourceVersion>,
-    /// The cache has every change up to this version, from the last list and its watch. `None` if
-    /// the collection was never listed, like the Leases, which confirmations fetch one by one.
-    watched_version: Option<ResourceVersion>,
+    /// By name: the version as of which the object was absent, and when that was reported.
+    deletions: BTreeMap<CompactString, (ResourceVersion, Instant)>,
+    deletions_pruned_at: Instant,
+    /// Of the last list that replaced the collection.
+    listed_version: ResourceVersion,
+    /// The highest of the versions above. A consistent read that starts now cannot be older.
+    pub latest_version: ResourceVersion,
 }
 
 impl CollectionVersions {
@@ -68,7 +77,10 @@ impl CollectionVersions {
             namespace: namespace.into(),
             api_version: kind.is_built_in().then(|| kind.get_resource().versions[0]),
             objects: BTreeMap::new(),
-            watched_version: None,
+            deletions: BTreeMap::new(),
+            deletions_pruned_at: Instant::now(),
+            listed_version: ResourceVersion::default(),
+            latest_version: ResourceVersion::default(),
         }
     }
 
@@ -84,11 +96,12 @@ impl CollectionVersions {
         self.objects.contains_key(name)
     }
 
-    /// Whether the cached state of `name` is from a later moment than `report`.
+    /// Whether the cached state of `name` is from a later moment than `report`. A watch's events on
+    /// other objects do not count, in case it has lost one on this.
     pub(crate) fn is_newer(&self, name: &str, report: &ObjectVersion) -> bool {
-        // Without a list, nothing would replace the versions from before a restore of etcd.
-        let Some(watched_version) = &self.watched_version else { return false };
-        *watched_version > report.as_of || self.objects.get(name) > Some(&report.as_of)
+        let deleted_version = self.deletions.get(name).map(|(version, _)| version);
+        let versions = [self.objects.get(name), deleted_version, Some(&self.listed_version)];
+        versions.into_iter().flatten().any(|version| *version > report.as_of)
     }
 
     /// Whether the cache has the reported state of `name`, or a later one.
@@ -96,22 +109,30 @@ impl CollectionVersions {
         self.objects.get(name) == report.version.as_ref() || self.is_newer(name, report)
     }
 
-    pub(crate) fn set_object(&mut self, name: &str, version: Option<ResourceVersion>) {
-        match version {
-            Some(version) => self.objects.insert(name.into(), version),
-            None => self.objects.remove(name),
-        };
+    pub(crate) fn set_object(&mut self, name: &str, ObjectVersion { version, as_of }: ObjectVersion) {
+        if as_of > self.latest_version {
+            self.latest_version = as_of.clone();
+        }
+        if let Some(version) = version {
+            self.objects.insert(name.into(), version);
+            return;
+        }
+        self.objects.remove(name);
+        if self.deletions_pruned_at.elapsed() >= DELETION_TTL {
+            self.deletions.retain(|_, (_, time)| time.elapsed() < DELETION_TTL);
+            self.deletions_pruned_at = Instant::now();
+        }
+        self.deletions.insert(name.into(), (as_of, Instant::now()));
     }
 
-    /// A list may set it back, as after etcd was restored from a backup.
-    pub(crate) fn set_watched_version(&mut self, version: ResourceVersion) {
-        self.watched_version = Some(version);
-    }
-
-    /// The cached objects that `list` lacks.
-    pub(crate) fn list_unlisted_keys(&self, list: &ListVersions) -> Vec<Key> {
-        let names = self.objects.keys().filter(|name| !list.objects.contains_key(*name));
-        names.map(|name| self.build_key(name)).collect()
+    /// Forgets the objects that `list` lacks, and returns their keys. The others must have been set.
+    /// The list may be older than what was cached, as after a restore of etcd.
+    pub(crate) fn finish_list(&mut self, list: &ListVersions) -> Vec<Key> {
+        let unlisted: Vec<_> = self.objects.extract_if(.., |name, _| !list.objects.contains_key(name)).collect();
+        self.deletions.clear();
+        self.listed_version = list.as_of.clone();
+        self.latest_version = self.objects.values().fold(&list.as_of, Ord::max).clone();
+        unlisted.iter().map(|(name, _)| self.build_key(name)).collect()
     }
 }
 

@@ -280,3 +280,66 @@ fn older_serving_csrs_are_approved_after_every_hosts_newest() {
         assert_eq!(is_newest, [vec![true; 4], vec![false; 36]].concat());
     });
 }
+
+#[test]
+fn objects_from_before_a_restore_of_etcd_confirm_nothing() {
+    // Confirmation lists a small collection, and reads single objects from a large one.
+    for host_count in [2, 30] {
+        run_with_seed(0, async {
+            let (server, mut writer) = start_controller(build_hosts(host_count)).await;
+            Change::HostDeprovisioned.apply(&server, 0);
+            let backup_version = server.lock().storage.version;
+            server.put_objects(build_hosts(host_count).chain(build_hosts(host_count)));
+            writer.run_for(SECOND).await;
+            server.lock().storage.restore_backup(backup_version);
+            server.put_objects(build_client_csrs(2));
+            writer.run_for(5 * SECOND).await;
+            assert_eq!(["metal-0", "metal-1"].map(|name| server.lock().is_approved(name)), [false, true]);
+        });
+    }
+}
+
+#[test]
+fn a_revocation_behind_a_stalled_watch_holds_a_serving_csr() {
+    run_with_seed(0, async {
+        let change = Change::CredentialRevoked;
+        let (server, mut writer) =
+            start_controller((0..2).flat_map(|number| change.build_initial_objects(number))).await;
+        stall_evidence_watches(&server);
+        change.apply(&server, 0);
+        let csrs = [0, 1].map(|number| HostFixture::new(number).build_serving_csr());
+        server.put_objects(csrs.clone());
+        writer.run_for(SECOND).await;
+        assert_eq!(csrs.map(|csr| server.lock().is_approved(csr.get_name())), [false, true]);
+    });
+}
+
+#[test]
+fn reads_that_take_longer_than_they_stay_valid_still_confirm() {
+    run_with_seed(0, async {
+        let (server, mut writer) = start_controller(build_hosts(1)).await;
+        server.lock().faults = Faults { claim_delay: 12 * SECOND, read_delay: 12 * SECOND, ..Faults::default() };
+        server.put_objects(build_client_csrs(1));
+        // Reads, the claim, and the reads again.
+        writer.run_for(38 * SECOND).await;
+        assert!(server.lock().is_approved(CSR_NAME));
+        assert_eq!(count_claims(&server), 1);
+    });
+}
+
+#[test]
+fn a_confirmation_that_keeps_expiring_is_reported() {
+    run_with_seed(0, async {
+        let (server, mut writer) = start_controller(build_hosts(1)).await;
+        stall_evidence_watches(&server);
+        server.lock().faults.read_delay = 12 * SECOND;
+        server.put_objects(build_client_csrs(1));
+        // Each list has an Agent that must be fetched, and has expired by then.
+        for number in 100..124 {
+            server.put_objects([HostFixture::new(number).build_agent(CLUSTER_NAME)]);
+            writer.run_for(5 * SECOND).await;
+        }
+        let failures = &server.lock().clients[0].repeated_failures;
+        assert!(failures[0].contains("keeps taking over 10 s"), "{failures:?}");
+    });
+}

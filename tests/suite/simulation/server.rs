@@ -43,6 +43,8 @@ pub struct Faults {
     pub mutation: Option<Mutation>,
     /// Before a write of an admission record is stored, as with a webhook that times out.
     pub claim_delay: Duration,
+    /// Before a confirmation's read is answered.
+    pub read_delay: Duration,
     pub watch_lags: BTreeMap<Kind, Duration>,
     /// The status code and the message for each type of call on a kind.
     pub errors: BTreeMap<(CallType, Kind), (u16, &'static str)>,
@@ -309,6 +311,10 @@ impl Server {
                 let claim_delay = if call.kind == Kind::AdmissionRecord { faults.claim_delay } else { Duration::ZERO };
                 claim_delay + if faults.random.is_some() { faults.pick_delay(15) } else { Duration::ZERO }
             };
+            sleep(delay).await;
+        }
+        if call.call_type == CallType::Confirmation {
+            let delay = self.lock().faults.read_delay;
             sleep(delay).await;
         }
         let (code, response) = self.lock().answer_call(&call, &body);

@@ -77,6 +77,14 @@ impl Storage {
         self.append_event(Event { version: self.version, time: Instant::now(), is_deletion: true, object });
     }
 
+    /// Discards the events after `version`. No watch is told.
+    pub fn restore_backup(&mut self, version: usize) {
+        self.version = version;
+        for log in self.logs.values_mut() {
+            log.events.retain(|event| event.version <= version);
+        }
+    }
+
     fn append_event(&mut self, event: Event) {
         let log = self.logs.get_mut(&get_kind(&event.object)).unwrap();
         log.events.push(event);

@@ -8,6 +8,7 @@ use super::{Decision, Verdict, decide_csr};
 use crate::{
     inventory::Host,
     model::{
+        admission_record::format_record_name,
         csr::{BOOTSTRAP_PREFIX, Csr, CsrType},
         name::Name,
         resource::{Key, Kind},
@@ -32,7 +33,7 @@ pub enum ApprovalResult<'a> {
     NotApproved(Decision<'a>),
 }
 
-/// What consistent reads must confirm before a client approval is claimed.
+/// What consistent reads must confirm before an approval is written.
 pub struct RequiredEvidence {
     /// Objects that must have the cached version, or be absent if the cache lacks them.
     pub keys: BTreeSet<Key>,
@@ -92,11 +93,24 @@ impl<'a> Approved<'a> {
         self.created_at
     }
 
-    /// `None` for a serving CSR: its requestor is authenticated, and could have sent it a moment
-    /// earlier.
+    /// The requestor of a serving CSR is authenticated, and could have sent it a moment earlier. So
+    /// only a revocation is confirmed for it, and it has `None` if its host has no credential.
     pub fn get_required_evidence(&self) -> Option<RequiredEvidence> {
-        self.get_csr().is_first_client().then(|| RequiredEvidence {
-            keys: self.decision.evidence_keys.clone(),
+        let record_key = Key::from_name(Kind::AdmissionRecord, &format_record_name(&self.host.format_id()));
+        if !self.get_csr().is_first_client() {
+            return self.host.has_declared_requestor().then(|| RequiredEvidence {
+                keys: [record_key].into(),
+                competing_csr_keys: Vec::new(),
+                complete_kinds: Vec::new(),
+            });
+        }
+        let mut keys = self.decision.evidence_keys.clone();
+        // A record that the store lacks is confirmed by its creation, which fails if it exists.
+        if self.decision.store.get_admission_record(&record_key.name).is_some() {
+            keys.insert(record_key);
+        }
+        Some(RequiredEvidence {
+            keys,
             competing_csr_keys: self.list_competing_csr_keys(),
             complete_kinds: Kind::list_api_kinds().filter(|kind| self.requires_complete_list(*kind)).collect(),
         })

@@ -9,38 +9,30 @@ use rules::{
     model::admission_record::Claim,
 };
 
-use super::confirm::{Confirmed, Unconfirmed, Verifier};
-
-pub(crate) enum Unclaimed {
-    NeedsWrite(Box<RecordUpdate>),
-    /// The cached record has the claim, but may be out of date.
-    Unconfirmed(Unconfirmed),
-}
+use super::confirm::Confirmed;
 
 /// A confirmed decision whose host is claimed for its Node name.
 pub(crate) struct Claimed<'a>(Confirmed<'a>);
 
 impl<'a> Claimed<'a> {
-    /// `message` is the evidence for the record's history.
+    /// The error is the write that it needs. `message` is the evidence for the record's history.
     pub(crate) fn require_claim(
         confirmed: Confirmed<'a>,
         attempt: Attempt,
         message: &str,
-        verifier: &mut Verifier,
-    ) -> Result<Self, Unclaimed> {
+    ) -> Result<Self, Box<RecordUpdate>> {
         let approved = confirmed.get_approved();
         let Some(update) = approved.build_record_update(attempt, Timestamp::now(), message) else {
             // A serving CSR claims nothing.
             return Ok(Self(confirmed));
         };
+        // A cached record is part of the confirmed evidence. The response to this writer's own
+        // claim counts as a read of it.
         let record = approved.get_decision().store.get_admission_record(&update.get_key().name);
-        let claim = record.and_then(|record| record.get_claim());
-        if !claim.is_some_and(|claim| covers_csr(claim, approved, attempt)) {
-            return Err(Unclaimed::NeedsWrite(Box::new(update)));
+        match record.and_then(|record| record.get_claim()) {
+            Some(claim) if covers_csr(claim, approved, attempt) => Ok(Self(confirmed)),
+            _ => Err(Box::new(update)),
         }
-        // The response to this writer's own claim counts as a read.
-        verifier.verify_evidence(&[update.get_key().clone()].into(), &[]).map_err(Unclaimed::Unconfirmed)?;
-        Ok(Self(confirmed))
     }
 
     pub(super) fn get_approved(&self) -> &Approved<'a> {

@@ -1,4 +1,4 @@
-//! Step 1: confirms the evidence of a client approval.
+//! Step 1: confirms the evidence of an approval.
 //!
 //! Watches are not ordered among themselves, and one can fall behind without an error, as when etcd
 //! restarts. So an object is evidence only if the cache is at least as new as a consistent read of
@@ -42,6 +42,13 @@ pub(crate) enum RequiredRead {
     /// The cache is behind, so the object must be fetched.
     Object(CollectionIndex, Key),
     List(CollectionIndex),
+}
+
+impl RequiredRead {
+    pub(crate) fn get_collection_index(&self) -> CollectionIndex {
+        let (Self::Version(index, _) | Self::Object(index, _) | Self::List(index)) = self;
+        *index
+    }
 }
 
 #[derive(Debug)]
@@ -131,6 +138,8 @@ pub(crate) struct ConfirmationProgress {
     csr_uid: Option<Box<str>>,
     competing_csr_keys: Vec<Key>,
     lists: BTreeMap<CollectionIndex, Rc<Observation<ObservedList>>>,
+    /// How often it has waited for reads for [`CONFIRMATION_TTL`] or longer.
+    pub slow_wait_count: usize,
 }
 
 /// Compares the cache with the reads that started after one CSR was seen.
@@ -145,12 +154,13 @@ pub(crate) struct Verifier<'a> {
 pub(crate) struct Confirmed<'a>(Approved<'a>);
 
 impl<'a> Confirmed<'a> {
-    pub(crate) fn confirm_evidence(approved: Approved<'a>, verifier: &mut Verifier) -> Result<Self, Unconfirmed> {
+    pub(crate) fn confirm_evidence(approved: Approved<'a>, mut verifier: Verifier) -> Result<Self, Unconfirmed> {
         let Some(evidence) = approved.get_required_evidence() else { return Ok(Self(approved)) };
         let csr_uid = Some(approved.get_csr().spec.uid.clone());
         if verifier.progress.csr_uid != csr_uid {
             let competing_csr_keys = evidence.competing_csr_keys;
-            *verifier.progress = ConfirmationProgress { csr_uid, competing_csr_keys, lists: BTreeMap::new() };
+            *verifier.progress =
+                ConfirmationProgress { csr_uid, competing_csr_keys, ..ConfirmationProgress::default() };
         }
         let mut keys = evidence.keys;
         keys.extend(verifier.progress.competing_csr_keys.iter().cloned());
@@ -165,8 +175,8 @@ impl<'a> Confirmed<'a> {
 
 impl Verifier<'_> {
     /// Succeeds if the cache is current for `keys`, and has every object of `complete_kinds`.
-    pub(super) fn verify_evidence(&mut self, keys: &BTreeSet<Key>, complete_kinds: &[Kind]) -> Result<(), Unconfirmed> {
-        let mut required_reads = Vec::new();
+    fn verify_evidence(&mut self, keys: &BTreeSet<Key>, complete_kinds: &[Kind]) -> Result<(), Unconfirmed> {
+        let (mut required_reads, mut finished_reads) = (Vec::new(), Vec::new());
         for (index, cached) in self.versions.list_served() {
             let is_complete_kind = complete_kinds.contains(&cached.kind);
             let mut own_keys: Vec<Key> = keys
@@ -186,6 +196,7 @@ impl Verifier<'_> {
                     let needs_contents = is_complete_kind && cached.kind.is_inventory();
                     let names = list.stale_names.iter().filter(|name| needs_contents || !cached.has_object(name));
                     own_keys.extend(names.map(|name| cached.build_key(name)));
+                    finished_reads.push(RequiredRead::List(index));
                 }
                 None if is_complete_kind => required_reads.push(RequiredRead::List(index)),
                 None => {}
@@ -193,12 +204,21 @@ impl Verifier<'_> {
             for key in own_keys {
                 match self.find_report(&key, list)? {
                     None => required_reads.push(RequiredRead::Version(index, key)),
-                    Some(report) if cached.is_current(&key.name, &report) => {}
+                    Some(report) if cached.is_current(&key.name, &report) => {
+                        finished_reads.push(RequiredRead::Version(index, key));
+                    }
                     Some(_) => required_reads.push(RequiredRead::Object(index, key)),
                 }
             }
         }
-        if required_reads.is_empty() { Ok(()) } else { Err(Unconfirmed::NeedsReads(required_reads)) }
+        if required_reads.is_empty() {
+            return Ok(());
+        }
+        if self.progress.slow_wait_count > 0 {
+            // These would expire during another slow round.
+            required_reads.extend(finished_reads);
+        }
+        Err(Unconfirmed::NeedsReads(required_reads))
     }
 
     /// The list that this confirmation already uses, or else the latest one, if it is valid.

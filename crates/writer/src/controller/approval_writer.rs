@@ -1,7 +1,8 @@
 //! Takes approvals through the steps of [`crate::approval`], and makes the calls that those need.
 //!
 //! A client approval takes three round trips: reads, the claim and the patch. A serving approval
-//! takes one. The CSR is decided again after each, so a change meanwhile stops the approval.
+//! takes one, or two with a host credential. The CSR is decided again after each, so a change
+//! meanwhile stops the approval.
 
 mod approval_queue;
 mod read_round;
@@ -27,11 +28,11 @@ use super::{cache::Cache, list::ListSummary, work_queue::ApprovalHistory};
 use crate::{
     approval::{
         Approval,
-        claim::{Claimed, Unclaimed},
-        confirm::{Confirmed, Epoch, Observations, RequiredRead, Unconfirmed, Verifier},
+        claim::Claimed,
+        confirm::{CONFIRMATION_TTL, Confirmed, Epoch, Observations, RequiredRead, Unconfirmed, Verifier},
         patch::ApprovalPatch,
     },
-    kubernetes::{ApiClient, ApiError, collection::ObjectState},
+    kubernetes::{ApiClient, ApiError, Verb, collection::ObjectState, error::Cause},
     version::VersionIndex,
 };
 
@@ -43,6 +44,8 @@ const MAX_CONCURRENT_WRITES: usize = 64;
 const MAX_CONCURRENT_ROUNDS: usize = 4;
 /// From this many hosts with a client CSR to approve, confirmations list whole collections.
 const MIN_BURST_HOSTS: usize = 8;
+/// An approval fails once its reads have taken longer than they stay valid this many times.
+const MAX_SLOW_WAITS: usize = 4;
 
 /// Each has its own queue, so that client and serving CSRs never block each other.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +88,13 @@ pub(super) enum Response {
 /// What the controller must apply and report after a [`Response`].
 pub(super) enum Completion {
     Round(Vec<ObjectState>),
-    Claim { csr_name: Arc<str>, csr_uid: Box<str>, write: WriteResult },
+    /// The cache is from before a restore of etcd, and the round's approvals fail.
+    VersionDecreased,
+    Claim {
+        csr_name: Arc<str>,
+        csr_uid: Box<str>,
+        write: WriteResult,
+    },
     Approval(Box<Approval>, WriteResult),
 }
 
@@ -167,33 +176,36 @@ impl ApprovalWriter {
         self.get_queue_mut(queue_key.priority).finish_approval(&queue_key.host);
     }
 
-    /// Takes the three steps, and starts the calls of the first that needs any. If one of the reads
-    /// has failed, it cancels the approval and returns the error.
+    /// Takes the three steps, and starts the calls of the first that needs any. After an error,
+    /// the caller must cancel the approval.
     pub(super) fn advance_approval(
         &mut self,
         queue_key: &QueueKey,
         approved: Approved,
         message: String,
         history: ApprovalHistory,
-        versions: &VersionIndex,
+        cache: &Cache,
     ) -> Result<(), ApiError> {
         let csr_uid = approved.get_csr().spec.uid.clone();
         let progress = &mut self.queues[queue_key.priority as usize].get_approval_mut(&queue_key.host).confirmation;
-        let mut verifier =
-            Verifier { observations: &self.observations, versions, seen_epoch: history.seen_epoch, progress };
-        let claimed = Confirmed::confirm_evidence(approved, &mut verifier)
-            .map_err(Unclaimed::Unconfirmed)
-            .and_then(|confirmed| Claimed::require_claim(confirmed, history.attempt, &message, &mut verifier));
-        let state = match claimed {
-            Ok(claimed) => self.start_approval(queue_key.clone(), ApprovalPatch::new(&claimed, message)),
-            Err(Unclaimed::NeedsWrite(update)) => self.start_claim(queue_key.clone(), *update, csr_uid),
-            Err(Unclaimed::Unconfirmed(Unconfirmed::NeedsReads(reads))) => {
-                self.request_reads(reads, history.seen_epoch)
+        let is_too_slow = progress.slow_wait_count >= MAX_SLOW_WAITS;
+        let verifier = Verifier {
+            observations: &self.observations,
+            versions: &cache.versions,
+            seen_epoch: history.seen_epoch,
+            progress,
+        };
+        let state = match Confirmed::confirm_evidence(approved, verifier) {
+            Ok(confirmed) => match Claimed::require_claim(confirmed, history.attempt, &message) {
+                Ok(claimed) => self.start_approval(queue_key.clone(), ApprovalPatch::new(&claimed, message)),
+                Err(update) => self.start_claim(queue_key.clone(), *update, csr_uid),
+            },
+            Err(Unconfirmed::NeedsReads(reads)) if is_too_slow => {
+                let collection = &cache.collections[reads[0].get_collection_index()];
+                return Err(collection.build_error(Verb::List, Cause::SlowReads(CONFIRMATION_TTL)));
             }
-            Err(Unclaimed::Unconfirmed(Unconfirmed::ReadFailed(error))) => {
-                self.cancel_approval(queue_key);
-                return Err(error);
-            }
+            Err(Unconfirmed::NeedsReads(reads)) => self.request_reads(reads, history.seen_epoch),
+            Err(Unconfirmed::ReadFailed(error)) => return Err(error),
         };
         self.get_queue_mut(queue_key.priority).get_approval_mut(&queue_key.host).state = state;
         Ok(())
@@ -202,10 +214,12 @@ impl ApprovalWriter {
     fn request_reads(&mut self, reads: Vec<RequiredRead>, seen_epoch: Epoch) -> ApprovalState {
         match self.rounds_in_flight.last() {
             // In a burst, a round that started after this CSR was seen lists what it needs.
-            Some(epoch) if self.get_load() == Load::Burst && *epoch > seen_epoch => ApprovalState::Confirming(*epoch),
+            Some(epoch) if self.get_load() == Load::Burst && *epoch > seen_epoch => {
+                ApprovalState::Confirming { epoch: *epoch, since: Instant::now() }
+            }
             _ => {
                 self.next_round_reads.extend(reads);
-                ApprovalState::AwaitingRound
+                ApprovalState::AwaitingRound { since: Instant::now() }
             }
         }
     }
@@ -241,7 +255,7 @@ impl ApprovalWriter {
         let reads = read_evidence(std::mem::take(&mut self.next_round_reads), load, cache);
         self.tasks.spawn_local(async move { Response::Round(epoch, reads.await) });
         self.rounds_in_flight.insert(epoch);
-        self.get_queue_mut(Priority::Client).start_round(epoch);
+        self.queues.iter_mut().for_each(|queue| queue.start_round(epoch));
     }
 
     /// Waits for ever if nothing is in flight. Safe to cancel.
@@ -259,7 +273,11 @@ impl ApprovalWriter {
 
     pub(super) fn apply_response(&mut self, response: Response, versions: &VersionIndex) -> Completion {
         match response {
-            Response::Round(epoch, results) => Completion::Round(self.finish_round(epoch, results, versions)),
+            Response::Round(epoch, results) => {
+                let has_version_decreased = results.has_version_decreased();
+                let states = self.finish_round(epoch, results, versions);
+                if has_version_decreased { Completion::VersionDecreased } else { Completion::Round(states) }
+            }
             Response::Claim { queue_key: QueueKey { priority, host }, epoch, csr_uid, write } => {
                 let queue = &mut self.queues[priority as usize];
                 queue.write_count -= 1;
@@ -286,7 +304,7 @@ impl ApprovalWriter {
     /// Returns the objects that were fetched.
     fn finish_round(&mut self, epoch: Epoch, results: RoundResults, versions: &VersionIndex) -> Vec<ObjectState> {
         self.rounds_in_flight.remove(&epoch);
-        self.get_queue_mut(Priority::Client).finish_round(epoch);
+        self.queues.iter_mut().for_each(|queue| queue.finish_round(epoch));
         self.observations.remove_expired();
         for (index, result) in results.lists {
             self.observations.record_list((epoch, Instant::now()), index, result, &versions.collections[index]);

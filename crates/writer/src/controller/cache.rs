@@ -16,7 +16,7 @@ use crate::{
         backoff::retry_with_backoff,
         collection::{Collection, ObjectState},
     },
-    version::{CollectionIndex, CollectionVersions, VersionIndex},
+    version::{CollectionIndex, CollectionVersions, ListVersions, ResourceVersion, VersionIndex},
 };
 
 pub struct Cache {
@@ -33,9 +33,8 @@ pub struct Cache {
 pub(super) enum StateSource {
     /// It replaces whatever is cached, because the list's watch delivers every later change.
     List,
-    Watch,
-    /// A read of one object, or the response to a write.
-    Response,
+    /// A watch event, a read of one object, or the response to a write.
+    Update,
 }
 
 impl Cache {
@@ -85,31 +84,35 @@ impl Cache {
         self.collections.iter().cloned().enumerate().filter(|(_, collection)| is_selected(collection.kind)).collect()
     }
 
-    /// Does nothing if the cache has a later state. It forgets deleted objects, so a lagging watch
-    /// may bring one back until it delivers the deletion. A confirmation detects that.
+    /// Does nothing if the cache has a later state.
     pub(super) fn apply_state(&mut self, ObjectState { key, version, object }: ObjectState, source: StateSource) {
         let Some(index) = self.versions.find_collection(&key) else { return };
         let cached = &mut self.versions.collections[index];
-        if source == StateSource::Watch {
-            cached.set_watched_version(version.as_of.clone());
-        }
-        if source != StateSource::List && cached.is_newer(&key.name, &version) {
+
+        if source == StateSource::Update && cached.is_newer(&key.name, &version) {
             return;
         }
-        cached.set_object(&key.name, version.version);
+        cached.set_object(&key.name, version);
         match object {
             Some(object) => self.store.upsert_object(object),
             None => self.store.remove_object(&key),
         }
     }
 
+    /// Returns the deletions to apply.
+    pub(super) fn clear_collections(&mut self, is_selected: impl Fn(Kind) -> bool) -> Vec<ObjectState> {
+        let collections = self.versions.collections.iter_mut().filter(|cached| is_selected(cached.kind));
+        let keys = collections.flat_map(|cached| cached.finish_list(&ListVersions::default()));
+        keys.map(|key| ObjectState::new_absent(key, ResourceVersion::default())).collect()
+    }
+
     /// Returns the deletions to apply: of the cached objects that `list` lacks.
     pub(super) fn finish_list(&mut self, list: &ListSummary) -> Vec<ObjectState> {
         let cached = &mut self.versions.collections[list.collection_index];
         cached.api_version = list.api_version;
-        cached.set_watched_version(list.versions.as_of.clone());
+
         self.store.set_kind_served(cached.kind, list.api_version.is_some());
-        let deleted_keys = cached.list_unlisted_keys(&list.versions).into_iter();
+        let deleted_keys = cached.finish_list(&list.versions).into_iter();
         deleted_keys.map(|key| ObjectState::new_absent(key, list.versions.as_of.clone())).collect()
     }
 }

@@ -32,6 +32,7 @@ impl Controller {
     pub(super) fn apply_response(&mut self, response: Response, observer: &mut impl Observer) {
         match self.writer.apply_response(response, &self.cache.versions) {
             Completion::Round(states) => self.apply_response_states(states, observer),
+            Completion::VersionDecreased => self.list_cluster_again(observer),
             Completion::Claim { csr_name, csr_uid, write } => {
                 let is_same_csr = self.get_store().get_csrs().get(&csr_name).is_some_and(|csr| csr.spec.uid == csr_uid);
                 match &write.result {
@@ -48,7 +49,7 @@ impl Controller {
 
     fn apply_response_states(&mut self, states: impl IntoIterator<Item = ObjectState>, observer: &mut impl Observer) {
         for state in states {
-            self.apply_state(state, StateSource::Response, observer);
+            self.apply_state(state, StateSource::Update, observer);
         }
     }
 

@@ -93,7 +93,9 @@ impl ApiClient {
     /// CSR.
     pub async fn send<T: DeserializeOwned>(&self, call: ApiCall, timeout: Duration) -> Result<T, ApiError> {
         let operation = call.operation.clone();
-        decode_response(self.open_response(call), timeout).await.map_err(|cause| self.build_error(operation, cause))
+        decode_response(Box::pin(self.open_response(call)), timeout)
+            .await
+            .map_err(|cause| self.build_error(operation, cause))
     }
 
     /// The only call that changes a CSR. Returns the CSR.
@@ -101,7 +103,7 @@ impl ApiClient {
         let path = ResourcePath::from_type::<CertificateSigningRequest>("");
         let call = path.json_patch_subresource("approval", &patch.get_approval().name, &patch.get_operations());
         let operation = call.operation.clone();
-        let response = decode_response(self.open_unchecked_response(call), WRITE_TIMEOUT).await;
+        let response = decode_response(Box::pin(self.open_unchecked_response(call)), WRITE_TIMEOUT).await;
         response.map_err(|cause| self.build_error(operation, cause))
     }
 

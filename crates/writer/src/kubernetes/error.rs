@@ -38,12 +38,23 @@ impl fmt::Display for Operation {
 
 #[derive(Clone, Debug)]
 pub(crate) enum Cause {
-    Status { code: u16, message: String, retry_after: Option<Duration> },
+    Status {
+        code: u16,
+        message: String,
+        retry_after: Option<Duration>,
+    },
     Connection(String),
     Timeout(Duration),
     InvalidRequest(String),
     InvalidResponse(String),
-    UnsupportedVersions { served: Vec<String>, supported: &'static [&'static str] },
+    /// A consistent read had an older resourceVersion than the cache already had.
+    VersionDecreased,
+    /// The reads of a confirmation kept taking longer than they stay valid.
+    SlowReads(Duration),
+    UnsupportedVersions {
+        served: Vec<String>,
+        supported: &'static [&'static str],
+    },
 }
 
 impl Cause {
@@ -134,6 +145,10 @@ impl ApiError {
         !matches!(self.get_status_code(), Some(400..500)) && !matches!(*self.cause, Cause::InvalidRequest(_))
     }
 
+    pub(crate) fn has_version_decreased(&self) -> bool {
+        matches!(*self.cause, Cause::VersionDecreased)
+    }
+
     /// Whether the server reported that it is busy or failing, so that the same call may soon
     /// succeed.
     pub fn is_server_busy(&self) -> bool {
@@ -160,6 +175,12 @@ impl fmt::Display for ApiError {
             }
             Cause::InvalidRequest(error) => format!("cannot {operation}: {error}"),
             Cause::InvalidResponse(error) => format!("cannot {operation}: invalid response from {server}: {error}"),
+            Cause::VersionDecreased => {
+                format!("cannot {operation}: resourceVersions at {server} decreased, as when etcd is restored")
+            }
+            Cause::SlowReads(limit) => {
+                format!("cannot confirm an approval: {server} keeps taking over {} s to {operation}", limit.as_secs())
+            }
             Cause::UnsupportedVersions { served, supported } => format!(
                 "cannot {operation}: {server} serves it only as {}, and this release reads {}; upgrade \
                  metal-csr-approver",

@@ -7,10 +7,11 @@ use std::{
 };
 
 use rules::model::resource::Key;
+use tokio::time::Instant;
 
 use crate::approval::{
     Approval,
-    confirm::{ConfirmationProgress, Epoch},
+    confirm::{CONFIRMATION_TTL, ConfirmationProgress, Epoch},
 };
 
 /// Where an approval in progress is. Every step starts from `Ready` with a new decision.
@@ -24,9 +25,14 @@ use crate::approval::{
 pub(super) enum ApprovalState {
     Ready,
     /// The reads that it needs are in the next round.
-    AwaitingRound,
+    AwaitingRound {
+        since: Instant,
+    },
     /// The round of reads that started this epoch is in flight.
-    Confirming(Epoch),
+    Confirming {
+        epoch: Epoch,
+        since: Instant,
+    },
     Claiming,
     Approving(Box<Approval>),
 }
@@ -86,15 +92,20 @@ impl ApprovalQueue {
 
     pub(super) fn start_round(&mut self, epoch: Epoch) {
         for approval in self.hosts.values_mut() {
-            if matches!(approval.state, ApprovalState::AwaitingRound) {
-                approval.state = ApprovalState::Confirming(epoch);
+            if let ApprovalState::AwaitingRound { since } = approval.state {
+                approval.state = ApprovalState::Confirming { epoch, since };
             }
         }
     }
 
     pub(super) fn finish_round(&mut self, epoch: Epoch) {
         for (host, approval) in &mut self.hosts {
-            if matches!(approval.state, ApprovalState::Confirming(round_epoch) if round_epoch == epoch) {
+            if let ApprovalState::Confirming { epoch: round_epoch, since } = approval.state
+                && round_epoch == epoch
+            {
+                if since.elapsed() >= CONFIRMATION_TTL {
+                    approval.confirmation.slow_wait_count += 1;
+                }
                 approval.state = ApprovalState::Ready;
                 self.ready_hosts.push_back(host.clone());
             }

@@ -8,8 +8,12 @@ use rules::model::resource::{Key, Kind};
 use crate::{
     approval::confirm::RequiredRead,
     controller::cache::Cache,
-    kubernetes::{ApiError, collection::ObjectState},
-    version::{CollectionIndex, ListVersions},
+    kubernetes::{
+        ApiError, Verb,
+        collection::{Collection, ObjectState},
+        error::Cause,
+    },
+    version::{CollectionIndex, ListVersions, ResourceVersion},
 };
 
 /// About how many items of a metadata list cost the API server as much as one call for one object.
@@ -27,6 +31,47 @@ pub(super) enum Load {
 pub(in crate::controller) struct RoundResults {
     pub objects: Vec<(Key, Result<ObjectState, ApiError>)>,
     pub lists: Vec<(CollectionIndex, Result<ListVersions, ApiError>)>,
+}
+
+impl RoundResults {
+    pub(super) fn has_version_decreased(&self) -> bool {
+        let object_errors = self.objects.iter().filter_map(|(_, result)| result.as_ref().err());
+        let list_errors = self.lists.iter().filter_map(|(_, result)| result.as_ref().err());
+        object_errors.chain(list_errors).any(ApiError::has_version_decreased)
+    }
+}
+
+/// A collection, as the cache had it when the round started.
+struct Source {
+    collection: Collection,
+    api_version: &'static str,
+    latest_version: ResourceVersion,
+}
+
+impl Source {
+    fn new(cache: &Cache, index: CollectionIndex) -> Self {
+        let (collection, cached) = (cache.collections[index].clone(), &cache.versions.collections[index]);
+        let api_version = cached.api_version.unwrap_or(collection.get_default_version());
+        Self { collection, api_version, latest_version: cached.latest_version.clone() }
+    }
+
+    async fn list_versions(&self) -> Result<ListVersions, ApiError> {
+        let list = self.collection.list_versions(self.api_version).await?;
+        self.check_order(&list.as_of).map(|()| list)
+    }
+
+    async fn read_object(&self, name: &str) -> Result<ObjectState, ApiError> {
+        let state = self.collection.read_object(self.api_version, name).await?;
+        self.check_order(&state.version.as_of).map(|()| state)
+    }
+
+    /// Otherwise objects from before a restore of etcd would seem newer than the read.
+    fn check_order(&self, as_of: &ResourceVersion) -> Result<(), ApiError> {
+        if *as_of < self.latest_version {
+            return Err(self.collection.build_error(Verb::List, Cause::VersionDecreased));
+        }
+        Ok(())
+    }
 }
 
 /// The collections to list, and the objects to fetch.
@@ -65,19 +110,14 @@ pub(super) fn read_evidence(
     cache: &Cache,
 ) -> impl Future<Output = RoundResults> + use<> {
     let (lists, objects) = plan_reads(required, load, cache);
-    let get_source = |index: CollectionIndex| {
-        let collection = cache.collections[index].clone();
-        let api_version = cache.versions.collections[index].api_version.unwrap_or(collection.get_default_version());
-        (collection, api_version)
-    };
     let list_reads = join_all(lists.into_iter().map(|index| {
-        let (collection, api_version) = get_source(index);
-        async move { (index, collection.list_versions(api_version).await) }
+        let source = Source::new(cache, index);
+        async move { (index, source.list_versions().await) }
     }));
     let object_reads = objects.into_iter().map(|(index, key)| {
-        let (collection, api_version) = get_source(index);
+        let source = Source::new(cache, index);
         async move {
-            let result = collection.read_object(api_version, &key.name).await;
+            let result = source.read_object(&key.name).await;
             (key, result)
         }
     });

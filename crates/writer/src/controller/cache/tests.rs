@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::*;
 use crate::{
     kubernetes::mock::{MockResponse, build_mock_client},
-    version::{ObjectVersion, ResourceVersion},
+    version::ObjectVersion,
 };
 
 const RESPONSE_DELAY: Duration = Duration::from_secs(1);
@@ -52,11 +52,11 @@ async fn only_a_list_replaces_a_later_state() {
     let index = cache.versions.find_collection(&key).unwrap();
     let parse_version = |number: u8| ResourceVersion::parse(&number.to_string()).unwrap();
     for (source, version, as_of, expected) in [
-        (StateSource::Response, Some(10), 12, Some(10)),
-        (StateSource::Watch, Some(8), 8, Some(10)),
-        (StateSource::Watch, None, 9, Some(10)),
-        (StateSource::Watch, None, 20, None),
-        (StateSource::Response, Some(15), 16, None),
+        (StateSource::Update, Some(10), 12, Some(10)),
+        (StateSource::Update, Some(8), 8, Some(10)),
+        (StateSource::Update, None, 9, Some(10)),
+        (StateSource::Update, None, 20, None),
+        (StateSource::Update, Some(15), 16, None),
         (StateSource::List, Some(3), 3, Some(3)),
     ] {
         let version = ObjectVersion { version: version.map(parse_version), as_of: parse_version(as_of) };

@@ -19,7 +19,7 @@ use tokio::net::TcpStream;
 
 use crate::kubernetes::{ApiClient, READ_TIMEOUT, ResourcePath};
 
-/// Fixed, because the port in a Node's status is the requester's choice.
+/// Fixed, because the port in a Node's status is the requestor's choice.
 const KUBELET_PORT: u16 = 10250;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A kubelet reports one or two.
