@@ -50,7 +50,9 @@ fn has_certificate(cluster: &TestCluster, csr_name: &str) -> bool {
 
 /// Returns when a new signer, at its default rate, is idle with `backlog` in its cache.
 fn start_signer(cluster: &TestCluster, backlog: &Backlog) -> Process {
-    let probe = with_condition(HostFixture::new(9999).build_client_csr(), "Approved");
+    // Without that time, the API server rejects the signer's update.
+    let probe = with_condition(HostFixture::new(9999).build_client_csr(), "Approved")
+        .with_field("status.conditions.0.lastTransitionTime", minutes_ago(0));
     replace_csrs(cluster, &[&backlog.csrs[..], std::slice::from_ref(&probe)].concat());
     let signer = cluster.start_signer(&[]);
     wait_until("the signer has started", || has_certificate(cluster, probe.get_name()));
