@@ -1,12 +1,12 @@
 //! The docs say what the code does.
 
-use std::{collections::BTreeSet, fs, path::Path};
+use std::{collections::BTreeSet, fs, path::Path, process::Command};
 
 use regex::Regex;
 use rules::{decision::Code, policy::Policy};
 use strum::IntoEnumIterator;
 
-use crate::harness::{ROOT, run_cli};
+use crate::harness::{BINARY, ROOT, capture_stdout, run_cli};
 
 fn read_file(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new(ROOT).join(path)).unwrap()
@@ -60,6 +60,16 @@ fn the_readmes_example_command_prints_a_cause() {
     let readme = read_file("README.md");
     let output = run_cli(&find_captures(r"cargo run -- (.*)", &readme)[0].split(' ').collect::<Vec<_>>());
     assert!(output.code == 0 && output.stdout.contains("\n1. "), "{output:?}");
+}
+
+#[test]
+fn the_readmes_picture_is_current() {
+    let picture = capture_stdout(Command::new(format!("{ROOT}/scripts/picture")).arg(BINARY));
+    assert!(picture.contains("1. "), "{picture}");
+    assert!(
+        picture == read_file("docs/diagnose.svg"),
+        "run scripts/picture target/debug/metal-csr-approver >docs/diagnose.svg"
+    );
 }
 
 #[test]
