@@ -27,16 +27,17 @@ impl HostSelection {
     /// Fails unless each selected name is one of `available_names`.
     pub(super) fn build_filter<'a>(
         &self,
-        available_names: impl Iterator<Item = &'a Name> + Clone,
+        available_names: impl Iterator<Item = &'a Name>,
         domains: &'a BTreeSet<Name>,
     ) -> Result<HostFilter<'a>, ImportError> {
-        let available: HashSet<&str> = available_names.clone().map(|name| normalize_name(name, domains)).collect();
+        let available_names: Vec<&Name> = available_names.collect();
+        let available: HashSet<&str> = available_names.iter().map(|name| normalize_name(name, domains)).collect();
         let find_name = |selector: &String| {
             let name = Name::parse_dns_name(selector);
             let found = name.and_then(|name| available.get(normalize_name(&name, domains)).copied());
             found.ok_or_else(|| ImportError::UnknownHost {
                 selector: selector.clone(),
-                available_names: available_names.clone().cloned().collect(),
+                available_names: available_names.iter().copied().cloned().collect(),
             })
         };
         let normalized_names = self.names.iter().map(find_name).collect::<Result<_, _>>()?;

@@ -206,7 +206,7 @@ fn a_large_file_that_is_invalid_or_truncated_is_an_error_with_its_line() {
     let (directory, items) = (TempDir::new().unwrap(), [build_objects(), build_events(600, "Pod")].concat());
     let (yaml, json) = (format_yaml_list(&items), format!("{:#}", build_list(&items)));
     let truncated_yaml = yaml.strip_suffix("kind: List\n").unwrap();
-    let truncated_json = &json[..json.rfind("\"message\"").unwrap() + 1];
+    let truncated_json = &json[..=json.rfind("\"message\"").unwrap()];
     for (text, cause) in [
         (truncated_yaml, "the list has no kind"),
         (&format!("{truncated_yaml}- kind: a: b\n"), "mapping values are not allowed"),
