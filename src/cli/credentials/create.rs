@@ -163,6 +163,10 @@ pub(super) async fn run(
         output::print_text(&instructions::render_dry_run(&plans, &server_url))?;
     } else {
         files::create_private_directory(&args.output_directory)?;
+        // A host's ID may have a namespace, which is a directory too.
+        for directory in plans.iter().filter_map(|plan| plan.directory.parent()).collect::<BTreeSet<_>>() {
+            files::create_private_directory(directory)?;
+        }
         failure_count = apply_plans(clusters, &plans, &server_url).await?;
         output::print_text(&instructions::render_installation(store, &plans, &args.output_directory, &server_url))?;
     }

@@ -1,13 +1,16 @@
 //! The files that deliver a credential to its host.
 
 use std::{
-    fs::{self, DirBuilder, OpenOptions},
+    fs::{self, DirBuilder, File, OpenOptions, Permissions},
     io::{self, Write},
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::{
+        fd::OwnedFd,
+        unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
+    },
     path::Path,
 };
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 use data_encoding::BASE64;
 use serde_json::json;
 
@@ -19,6 +22,8 @@ const TOKEN_FILE: &str = "host-token";
 const KUBECONFIG_FILE: &str = "bootstrap.kubeconfig";
 const PRIVATE_MODE: u32 = 0o600;
 const PUBLIC_MODE: u32 = 0o644;
+const GROUP_WRITE: u32 = 0o020;
+const WORLD_WRITE: u32 = 0o002;
 
 /// A file that both `install.sh` and the Ignition config write on the host.
 struct HostFile<'a> {
@@ -74,12 +79,26 @@ fn render_install_script(files: &[HostFile]) -> String {
     include_str!("host/install.sh").replace("    # FILES\n", &calls)
 }
 
+/// The standard library has no `geteuid`, and a new pipe belongs to the effective user.
+fn read_effective_uid() -> io::Result<u32> {
+    let (reader, _writer) = io::pipe()?;
+    Ok(File::from(OwnedFd::from(reader)).metadata()?.uid())
+}
+
+/// Whoever can write to `path` could replace `install.sh`, which runs as root. So an existing
+/// directory must be our own, and loses its group's write permission.
 pub(super) fn create_private_directory(path: &Path) -> anyhow::Result<()> {
-    DirBuilder::new()
-        .recursive(true)
-        .mode(0o700)
-        .create(path)
-        .with_context(|| format!("cannot create directory {}", path.display()))
+    let create = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let metadata = fs::metadata(path)?;
+        ensure!(metadata.uid() == read_effective_uid()?, "it belongs to another user");
+        ensure!(metadata.mode() & WORLD_WRITE == 0, "every user can write to it");
+        if metadata.mode() & GROUP_WRITE != 0 {
+            fs::set_permissions(path, Permissions::from_mode(metadata.mode() & !GROUP_WRITE))?;
+        }
+        Ok(())
+    };
+    create().with_context(|| format!("cannot use directory {} for credentials", path.display()))
 }
 
 /// Replaces `path` by a rename, so that an existing file's mode or link target never receives the contents.
@@ -108,9 +127,27 @@ pub(super) fn write_files(directory: &Path, credential: &Credential, server_url:
 
 #[cfg(test)]
 mod tests {
-    use std::os::unix::fs::{PermissionsExt, symlink};
+    use std::os::unix::fs::symlink;
 
     use super::*;
+
+    #[test]
+    fn a_directory_that_others_can_write_to_is_tightened_or_refused() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path();
+        fs::set_permissions(path, Permissions::from_mode(0o775)).unwrap();
+        create_private_directory(path).unwrap();
+        assert_eq!(fs::metadata(path).unwrap().mode(), 0o040_755);
+
+        let get_cause = |path| create_private_directory(path).unwrap_err().root_cause().to_string();
+        fs::set_permissions(path, Permissions::from_mode(0o1777)).unwrap();
+        assert_eq!(get_cause(path), "every user can write to it");
+
+        // Only root can give a directory away, and `/` is then foreign to everyone else.
+        let is_root = std::os::unix::fs::chown(path, Some(65534), None).is_ok();
+        let foreign_path = if is_root { path } else { Path::new("/") };
+        assert_eq!(get_cause(foreign_path), "it belongs to another user");
+    }
 
     #[test]
     fn the_files_are_private_and_replace_what_was_there() {
