@@ -176,7 +176,7 @@ fn create_resumes_after_an_interruption_and_retries_throttled_calls() {
     let partial = fixture.run_create("--all");
     partial.assert_error(&["metal-1 is incomplete", "the 1 host that failed"]);
     assert!(partial.stdout.contains("metal-0: wrote") && partial.stdout.contains("listed: wrote"), "{partial:?}");
-    assert!(proxy.lock_faults().throttled.is_empty());
+    assert_eq!(proxy.lock_faults().throttled, [""; 0]);
     assert_eq!(fixture.list_states(), ["listed Undeclared", "metal-0 Active", "metal-1 Undeclared"]);
 
     fs::remove_file(obstacle).unwrap();
@@ -219,7 +219,7 @@ fn a_credential_can_only_submit_requests_and_is_not_inherited_by_new_hardware() 
     fixture.cluster.create_objects(objects);
     assert_success(&fixture.run_create("metal-0"), &["replaces the earlier one"]);
     assert_eq!([token, fixture.read_token()].map(|token| fixture.is_accepted(&token)), [false, true]);
-    assert!(fixture.cluster.api.list_items(CSR_PATH).is_empty());
+    assert_eq!(fixture.cluster.api.list_items(CSR_PATH), Vec::<Value>::new());
 }
 
 #[test]

@@ -97,6 +97,6 @@ impl Lab {
 #[test]
 fn every_step_is_in_the_docs() {
     for step in Step::iter() {
-        assert!(!step.read_script().is_empty());
+        assert_ne!(step.read_script(), "");
     }
 }
