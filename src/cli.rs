@@ -129,7 +129,12 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
     } else {
         options.apply_policy_variable();
     }
-    options.writes_approvals = matches!(&command, Command::Approve(args) if !args.is_dry_run());
+    options.forbids_fallback = match &command {
+        Command::Approve(args) => !args.is_dry_run(),
+        Command::Diagnose(args) => args.writes_policy(),
+        Command::Policy(_) => true,
+        _ => false,
+    };
     match command {
         Command::Approve(args) if args.wait => wait::run(&options, &args).await,
         Command::Approve(args) => approve::run(&options, &args).await,

@@ -120,7 +120,7 @@ pub(super) fn select_controller<'a>(
     }
     if let Some(id) = stopped_id
         && candidates.is_empty()
-        && options.writes_approvals
+        && options.forbids_fallback
     {
         bail!(
             "controller {id} is scaled to zero, and the defaults may admit more than its policy: \

@@ -58,6 +58,12 @@ pub(super) struct Args {
     source: Source,
 }
 
+impl Args {
+    pub(super) fn writes_policy(&self) -> bool {
+        self.apply || self.draft_policy
+    }
+}
+
 /// What `diagnose` reads from a cluster or a dump.
 struct Reading {
     snapshot: Snapshot,
@@ -104,7 +110,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let (settings, policy_text) = options.build_settings_with_text()?;
     let clusters = if args.source.is_dump() { None } else { Some(options.connect()?) };
     let Reading { snapshot, cluster, other_approvers, approval_failures, saved_fixes } = match &clusters {
-        Some(clusters) => read_live(options, settings, clusters).await?,
+        Some(clusters) => Box::pin(read_live(options, settings, clusters)).await?,
         None => read_dump(options, settings, &args.source)?,
     };
     let Snapshot { mut store, lookups, now, settings_source } = snapshot;
@@ -131,7 +137,7 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
             // Invalid ones have already been an error, unless they are not in effect.
             saved_fixes: &SavedFixes::parse(saved_fixes.as_ref()).unwrap_or_default(),
         };
-        return apply::run(inputs, store, now).await;
+        return Box::pin(apply::run(inputs, store, now)).await;
     }
     let inputs = DiagnosisInputs {
         cluster,

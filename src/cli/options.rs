@@ -88,9 +88,10 @@ pub(super) struct Options {
     /// Whether `policy` came from [`POLICY_VARIABLE`].
     #[arg(skip)]
     pub is_policy_from_variable: bool,
-    /// Whether the command approves CSRs. It then never falls back to the default settings.
+    /// Whether the command approves CSRs, or writes a policy that will. It then never falls back to
+    /// the default settings.
     #[arg(skip)]
-    pub writes_approvals: bool,
+    pub forbids_fallback: bool,
     /// Adopt the policy and inventory flags of this controller's Deployment; `none` adopts no controller's
     #[arg(long, global = true, value_name = "NAMESPACE/NAME", conflicts_with = "policy", help_heading = "Policy")]
     pub controller: Option<ControllerChoice>,

@@ -25,7 +25,7 @@ use super::{
 use crate::{
     cluster::{
         installation::Installation,
-        saved_fixes::{self, CONFIG_MAP_NAME, SavedFixes},
+        saved_fixes::{self, CONFIG_MAP_NAME, InventoryFlags, SavedFixes},
     },
     report::draft::BasePolicy,
 };
@@ -65,9 +65,11 @@ pub(super) struct SettingsSource {
     /// The keys of that file that were not adopted as written.
     #[serde(skip)]
     omitted_keys: Vec<&'static str>,
-    /// The controller's arguments, or the saved inventory flags.
     #[serde(skip)]
-    adopted_arguments: Vec<String>,
+    controller_arguments: Vec<String>,
+    /// The saved inventory flags, if they were adopted.
+    #[serde(skip)]
+    saved_inventory: Option<InventoryFlags>,
 }
 
 impl SettingsSource {
@@ -82,7 +84,8 @@ impl SettingsSource {
             notes: Vec::new(),
             adopted_policy_text: None,
             omitted_keys: Vec::new(),
-            adopted_arguments: Vec::new(),
+            controller_arguments: Vec::new(),
+            saved_inventory: None,
         }
     }
 
@@ -90,6 +93,20 @@ impl SettingsSource {
     pub(super) fn get_base_policy<'a>(&'a self, policy_text: Option<&'a str>) -> BasePolicy<'a> {
         let yaml = policy_text.or(self.adopted_policy_text.as_deref()).unwrap_or("{}");
         BasePolicy { yaml, omitted_keys: &self.omitted_keys }
+    }
+
+    /// Applies the saved inventory flags of `previous` to `settings`, if they have been removed
+    /// since. They can restrict what is approved.
+    pub(super) fn keep_saved_inventory(&mut self, previous: &Self, options: &Options, settings: &mut Settings) {
+        let is_replaced = self.saved_inventory.is_some() || matches!(self.origin, SettingsOrigin::Controller { .. });
+        let (Some(flags), false) = (&previous.saved_inventory, is_replaced) else { return };
+        let mut options = options.clone();
+        options.inherit_inventory_flags(flags);
+        let InventoryFlags { namespaces, cluster_names, .. } = options.get_inventory_flags();
+        settings.namespaces = namespaces.into_iter().collect();
+        settings.cluster_names = cluster_names;
+        self.saved_inventory = Some(flags.clone());
+        self.notes.push("the removed inventory flags stay in effect".into());
     }
 
     /// The origin and the notes.
@@ -128,15 +145,18 @@ pub(super) async fn read_live_settings(
     if options.policy.is_some() {
         return Ok(resolver.into_result());
     }
-    let (candidates, saved) =
-        tokio::join!(resolver.read_candidates(clusters), saved_fixes::read_config_map(&clusters.main));
+    let (candidates, saved) = tokio::join!(
+        Box::pin(resolver.read_candidates(clusters)),
+        Box::pin(saved_fixes::read_config_map(&clusters.main))
+    );
     if let Some(candidates) = candidates? {
         resolver.adopt_controller(&candidates)?;
     }
     if resolver.source.origin == SettingsOrigin::Defaults {
         match saved {
-            // Saved fixes only add evidence.
             Err(error) if error.get_status_code() == Some(403) => {
+                // Their inventory flags can restrict what is approved.
+                ensure!(!options.forbids_fallback, "cannot read the saved fixes: {error}; pass --policy FILE");
                 resolver
                     .source
                     .notes
@@ -163,7 +183,7 @@ pub(super) fn resolve_dump_settings(
     if options.policy.is_none() {
         match resolver.adopt_from_dump(candidates, saved) {
             // A dump is often incomplete, and nothing is approved from it.
-            Err(error) if options.get_named_controller().is_none() => {
+            Err(error) if options.get_named_controller().is_none() && !options.forbids_fallback => {
                 resolver.source.notes.push(text::format_error_chain(error.as_ref()));
             }
             result => result?,
@@ -191,11 +211,13 @@ impl Resolver<'_> {
         if options.controller == Some(ControllerChoice::None) {
             return Ok(None);
         }
-        let error = match retry_with_backoff(async || Candidates::read_live(options, settings, clusters).await).await {
-            Ok(candidates) => return Ok(Some(candidates)),
-            Err(error) => error,
-        };
-        let may_use_defaults = options.controller.is_none() && !options.writes_approvals;
+        let error =
+            match retry_with_backoff(async || Box::pin(Candidates::read_live(options, settings, clusters)).await).await
+            {
+                Ok(candidates) => return Ok(Some(candidates)),
+                Err(error) => error,
+            };
+        let may_use_defaults = options.controller.is_none() && !options.forbids_fallback;
         match error.get_status_code() {
             Some(403) if may_use_defaults => {
                 let note = format!("cannot look for a controller's without permission to {}", error.operation);
@@ -247,7 +269,8 @@ impl Resolver<'_> {
         self.replace_settings(&options, policy)?;
         self.settings.flags.value_sources.extend(flag_sources);
         self.source.adopted_policy_text = Some(policy_text.into());
-        self.source.adopted_arguments = installation.expand_arguments();
+        self.settings.flags.has_controller_policy = true;
+        self.source.controller_arguments = installation.expand_arguments();
         self.source.origin = SettingsOrigin::Controller { deployment: id };
         Ok(())
     }
@@ -292,6 +315,7 @@ impl Resolver<'_> {
         if let Some(flags) = fixes.inventory.as_ref().map(|inventory| &inventory.value) {
             if has_remote_inventory.is_none_or(|is_remote| is_remote == flags.remote) {
                 options.inherit_inventory_flags(flags);
+                self.source.saved_inventory = Some(flags.clone());
             } else {
                 let note = "their inventory flags are not adopted, because they describe a different cluster";
                 self.source.notes.push(note.into());
@@ -300,7 +324,6 @@ impl Resolver<'_> {
         self.replace_settings(&options, policy)?;
         self.settings.flags.value_sources.extend(saved_sources);
         self.source.adopted_policy_text = Some(policy_text);
-        self.source.adopted_arguments = vec![options.format_inventory_flags()];
         self.source.origin = SettingsOrigin::SavedFixes;
         Ok(())
     }

@@ -2,10 +2,10 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use rules::{
-    inventory::{ADDRESSES_ANNOTATION, NAMES_ANNOTATION},
-    model::{name::Name, resource::Key},
+    inventory::{ADDRESSES_ANNOTATION, InventoryRecord, NAMES_ANNOTATION},
+    model::name::Name,
 };
 use serde::de::IgnoredAny;
 use serde_json::{Map, Value, json};
@@ -18,10 +18,11 @@ const MAX_WRITE_ATTEMPTS: usize = 10;
 /// operators lose nothing.
 pub async fn add_declarations(
     client: &ApiClient,
-    key: &Key,
+    record: &InventoryRecord,
     names: &[Name],
     addresses: &[IpAddr],
 ) -> anyhow::Result<()> {
+    let key = &record.key;
     let collection = Collection { client: client.clone(), kind: key.kind, namespace: key.namespace.to_string() };
     let version = retry_with_backoff(async || collection.discover_version().await).await?;
     let path = collection.get_path(version.with_context(|| format!("{} is no longer served", key.kind))?);
@@ -31,6 +32,8 @@ pub async fn add_declarations(
     ];
     for _ in 0..MAX_WRITE_ATTEMPTS {
         let object: Value = retry_with_backoff(async || client.send(path.get(&key.name), READ_TIMEOUT).await).await?;
+        let created_at = object["metadata"]["creationTimestamp"].as_str().and_then(|time| time.parse().ok());
+        ensure!(created_at == record.created_at, "{key} was replaced after it was read; run the command again");
         let mut annotations = Map::new();
         for (annotation, added) in added_values.iter().filter(|(_, added)| !added.is_empty()) {
             let present = object["metadata"]["annotations"][annotation].as_str().unwrap_or_default();

@@ -61,11 +61,13 @@ pub fn render_markdown(report: &DiagnosisReport) -> String {
     if report.causes.is_empty() {
         _ = writeln!(markdown, "\n{NO_CAUSE}");
     }
-    if !report.next_commands.is_empty() {
+    if report.apply_command.is_some() || !report.next_commands.is_empty() {
         markdown += "\n## Next step\n";
         if let Some(command) = &report.apply_command {
             _ = writeln!(markdown, "\n{APPLY_HEADING}\n\n    {}", text::escape_text(command));
         }
+    }
+    if !report.next_commands.is_empty() {
         _ = writeln!(markdown, "\n{}", format_script_heading(report));
         write_code_block(&mut markdown, &report.next_commands);
     }

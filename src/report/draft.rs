@@ -72,8 +72,9 @@ pub fn render_draft_policy(store: &Store, plan: &Plan, base: &BasePolicy) -> Res
     plan.steps.iter().for_each(|step| draft.add_step(step));
     let Draft { mut document, hosts, mut final_lines } = draft;
     propose_hosts(document.get_or_insert_list("hosts"), &store.settings.policy, hosts.into_values());
-    let declarations = plan.steps.iter().filter(|step| step.adds_evidence());
-    for command in CommandRenderer::new(store, &plan.steps).list_edit_commands(declarations) {
+    let is_printable = |step: &&Step| step.adds_evidence() && step.unverified_value.is_none();
+    let declarations: Vec<Step> = plan.steps.iter().filter(is_printable).cloned().collect();
+    for command in CommandRenderer::new(store, &declarations).list_edit_commands(&declarations) {
         final_lines.push(format!("# {ANNOTATION_PREFIX} {}", text::escape_text(&command)));
     }
     let mut yaml = document.render_yaml(HEADER);
@@ -90,7 +91,8 @@ struct Draft {
 
 impl Draft {
     fn add_step(&mut self, step: &Step) {
-        let comment = format!("{CHECK_PREFIX} {}", step.check);
+        let warning = if step.unverified_value.is_some() { " Only a requestor's word supports this." } else { "" };
+        let comment = format!("{CHECK_PREFIX} {}{warning}", step.check);
         let mut commented_keys = Vec::new();
         for addition in step.get_fixes().iter().filter_map(PolicyAddition::from_fix) {
             let (key, value) = match addition {

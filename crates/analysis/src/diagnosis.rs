@@ -18,7 +18,7 @@ use serde::Serialize;
 pub use self::{cluster_causes::ApprovalFailures, other_approvers::OtherApprovers};
 use crate::{
     name_order::sort_names,
-    plan::{CommandRenderer, Plan, PlanResult, Step},
+    plan::{Audience, CommandRenderer, Plan, PlanResult, Step, needs_policy_file},
     simulation::Simulation,
 };
 
@@ -78,7 +78,7 @@ pub struct DiagnosisReport {
     pub notes: Vec<String>,
     /// Confirms and saves the planned fixes. `None` for a dump, or if no fix needs that.
     pub apply_command: Option<String>,
-    /// Apply every planned fix without saving it, and approve. Empty if no fix is planned.
+    /// Apply the fixes that need no typed confirmation, without saving them, and approve.
     pub next_commands: Vec<String>,
     /// What `next_commands` achieved on a copy of the store.
     pub next_result: Option<PlanResult>,
@@ -88,11 +88,15 @@ impl DiagnosisReport {
     pub fn new(store: &Store, inputs: &DiagnosisInputs) -> Self {
         let base = Simulation::new(store);
         let held_count = base.list_csrs(|outcome| outcome.verdict == Verdict::Hold).count();
-        let plan = Plan::from_simulation(&base, inputs.now, &HashSet::new());
-        let renderer = CommandRenderer::new(store, &plan.steps);
-        let next_commands = if plan.steps.is_empty() { Vec::new() } else { renderer.list_script(&plan.steps) };
+        let plan = Plan::from_simulation(&base, inputs.now, &HashSet::new(), Audience::Operator);
+        let verified_plan = plan.has_unverified_step().then(|| plan_verified_fixes(&base, inputs.now));
+        let printed_plan = verified_plan.as_ref().unwrap_or(&plan);
+        let renderer = CommandRenderer::new(store, &printed_plan.steps);
+        let has_script = !printed_plan.steps.is_empty();
+        let next_commands = if has_script { renderer.list_script(&printed_plan.steps) } else { Vec::new() };
         let approval = next_commands.last().map_or("", String::as_str);
-        let mut causes = plan_causes::list_fixed_causes(&plan, &renderer, approval);
+        let mut causes = plan_causes::list_fixed_causes(printed_plan, &renderer, approval);
+        causes.extend(plan_causes::list_confirmable_causes(&plan, printed_plan));
         causes.extend(plan_causes::list_remaining_causes(&plan));
         causes.extend(plan_causes::describe_unapproved_csrs(&base));
         let (approver_causes, notes) = other_approvers::describe_approvers(store, &inputs.other_approvers);
@@ -112,7 +116,7 @@ impl DiagnosisReport {
             shared_credential_hosts: other_approvers::list_shared_credential_hosts(store),
             notes: notes.iter().map(|note| text::escape_text(note)).collect(),
             apply_command: format_apply_command(store, &plan),
-            next_result: (!plan.steps.is_empty()).then(|| plan.get_result()),
+            next_result: has_script.then(|| printed_plan.get_result()),
             next_commands: next_commands.iter().map(|command| text::escape_text(command)).collect(),
         }
     }
@@ -124,6 +128,16 @@ impl DiagnosisReport {
 
 fn list_own_hosts(store: &Store) -> impl Iterator<Item = &Host> {
     store.get_inventory().list_hosts().filter(|host| !matches!(host.status, HostStatus::Foreign(_)))
+}
+
+/// The fixes that may be printed as commands, when others must be confirmed by typing.
+fn plan_verified_fixes<'a>(base: &Simulation<'a>, now: Timestamp) -> Plan<'a> {
+    let mut plan = Plan::from_simulation(base, now, &HashSet::new(), Audience::Shell);
+    // Its script would enable a draft policy, which has the unverified additions too.
+    if plan.steps.iter().flat_map(Step::get_fixes).any(needs_policy_file) {
+        plan.steps.clear();
+    }
+    plan
 }
 
 fn format_apply_command(store: &Store, plan: &Plan) -> Option<String> {

@@ -27,6 +27,7 @@ use rules::{
 };
 use serde::Serialize;
 
+pub(crate) use self::commands::needs_policy_file;
 use self::step::PlanState;
 pub use self::{
     commands::CommandRenderer,
@@ -60,6 +61,15 @@ impl fmt::Display for PlanResult {
     }
 }
 
+/// Whether a plan may have steps with an `unverified_value`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// A person confirms each step.
+    Operator,
+    /// Its commands are printed, and may be run unread.
+    Shell,
+}
+
 pub struct Plan<'a> {
     /// The state with every step applied.
     pub(crate) simulation: Simulation<'a>,
@@ -71,10 +81,15 @@ pub struct Plan<'a> {
 impl<'a> Plan<'a> {
     /// The fixes for the whole cluster, other than the `declined` ones.
     pub fn new(store: &'a Store, now: Timestamp, declined: &HashSet<Fix>) -> Self {
-        Self::from_simulation(&Simulation::new(store), now, declined)
+        Self::from_simulation(&Simulation::new(store), now, declined, Audience::Operator)
     }
 
-    pub(crate) fn from_simulation(base: &Simulation<'a>, now: Timestamp, declined: &HashSet<Fix>) -> Self {
+    pub(crate) fn from_simulation(
+        base: &Simulation<'a>,
+        now: Timestamp,
+        declined: &HashSet<Fix>,
+        audience: Audience,
+    ) -> Self {
         let stages: [Stage; 9] = [
             &domains::propose_domains,
             &declarations::propose_identifications,
@@ -86,7 +101,7 @@ impl<'a> Plan<'a> {
             &recovery::propose_node_deletions,
             &recovery::propose_host_recoveries,
         ];
-        let mut plan = Self::from_stages(base, &stages, None, declined.clone());
+        let mut plan = Self::from_stages(base, &stages, None, declined.clone(), audience);
         plan.merge_recoveries();
         plan
     }
@@ -97,6 +112,7 @@ impl<'a> Plan<'a> {
         stages: &[Stage],
         csr_names: Option<&HashSet<Arc<str>>>,
         mut excluded: HashSet<Fix>,
+        audience: Audience,
     ) -> Self {
         let mut rejections = HashMap::new();
         for _ in 0..MAX_ATTEMPTS {
@@ -104,6 +120,7 @@ impl<'a> Plan<'a> {
             for stage in stages {
                 let mut steps = stage(&PlanState { simulation: &plan.simulation, csr_names });
                 steps.retain(|step| !step.proposal.fixes.iter().any(|fix| excluded.contains(fix)));
+                steps.retain(|step| audience == Audience::Operator || step.unverified_value.is_none());
                 plan.add_steps(steps);
             }
             let ineffective_fixes = plan.reject_ineffective_steps();
@@ -132,10 +149,14 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Returns the fixes of the steps that achieve nothing.
+    /// Returns the fixes of the steps that achieve nothing, or that approve a contested CSR.
     fn reject_ineffective_steps(&mut self) -> Vec<Fix> {
         let mut fixes = Vec::new();
         for step in &self.steps {
+            if step.contested_csrs.iter().any(|name| self.approves_csr(name)) {
+                fixes.extend_from_slice(&step.proposal.fixes);
+                continue;
+            }
             if step.is_prediction || step.list_csr_names().any(|name| self.approves_csr(name)) {
                 continue;
             }
@@ -151,6 +172,10 @@ impl<'a> Plan<'a> {
     pub fn get_result(&self) -> PlanResult {
         let count_verdict = |verdict| self.simulation.list_csrs(move |outcome| outcome.verdict == verdict).count();
         PlanResult { approved_count: count_verdict(Verdict::Approve), held_count: count_verdict(Verdict::Hold) }
+    }
+
+    pub(crate) fn has_unverified_step(&self) -> bool {
+        self.steps.iter().any(|step| step.unverified_value.is_some())
     }
 
     /// The steps of each cause.

@@ -13,7 +13,7 @@ use rules::{
 use crate::{
     heartbeat::MAX_HEARTBEAT_AGE,
     root_cause::{find_requestor_host, find_root_cause},
-    safeguards::{ENDPOINT_ADVICE, find_declaration_objection},
+    safeguards::{ENDPOINT_ADVICE, find_declaration_objection, format_unverified_advice, list_unverified_values},
 };
 
 #[derive(Clone, PartialEq)]
@@ -60,18 +60,37 @@ impl Remedy<'_> {
 
 /// The remedy for one of this decision's reasons.
 pub fn get_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {
+    let remedy = get_confirmable_remedy(decision, reason);
+    let Some((host, names, addresses)) = list_declared_values(decision, &remedy) else { return remedy };
+    match &list_unverified_values(decision, &names, &addresses)[..] {
+        [] => remedy,
+        values => Remedy::Withheld(format_unverified_advice(host, values)),
+    }
+}
+
+/// Like [`get_remedy`], with the declarations that an operator must confirm by typing them.
+pub(crate) fn get_confirmable_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {
     let remedy = select_remedy(decision, reason);
     if remedy.can_be_simulated() && find_root_cause(decision).is_some() {
         return Remedy::Manual;
     }
-    let objection = match &remedy {
-        Remedy::DeclareNames { names, .. } => {
-            find_declaration_objection(decision, names, &list_unowned_addresses(decision))
+    let Some((host, names, addresses)) = list_declared_values(decision, &remedy) else { return remedy };
+    find_declaration_objection(decision, host, &names, &addresses).map_or(remedy, Remedy::Withheld)
+}
+
+/// If `remedy` is a declaration: its host, and all the values that the CSR needs declared.
+pub(crate) fn list_declared_values<'a>(
+    decision: &Decision<'a>,
+    remedy: &Remedy<'a>,
+) -> Option<(&'a Host, Vec<Name>, Vec<IpAddr>)> {
+    let undeclared = &decision.undeclared_sans;
+    match remedy {
+        Remedy::DeclareNames { host, names } => {
+            Some((host, names.clone(), [list_unowned_addresses(decision), undeclared.addresses.clone()].concat()))
         }
-        Remedy::DeclareAddresses { addresses, .. } => find_declaration_objection(decision, &[], addresses),
+        Remedy::DeclareAddresses { host, addresses } => Some((host, undeclared.names.clone(), addresses.clone())),
         _ => None,
-    };
-    objection.map_or(remedy, Remedy::Withheld)
+    }
 }
 
 fn select_remedy<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Remedy<'a> {

@@ -7,6 +7,7 @@ use analysis::plan::{CommandRenderer, Plan, Step};
 use anyhow::Context;
 use jiff::Timestamp;
 use rules::{
+    inventory::Host,
     policy::Policy,
     store::{Fix, Store},
     text,
@@ -151,7 +152,9 @@ impl Dialog<'_> {
             if let Some(addition) = PolicyAddition::from_fix(fix) {
                 additions.push(self.record_confirmation(addition));
             } else if let Fix::Declare { record, names, addresses } = fix {
-                let written = add_declarations(&self.inputs.clusters.inventory, record, names, addresses).await;
+                let mut records = self.store.get_inventory().list_hosts().flat_map(Host::list_records);
+                let planned = records.find(|planned| planned.key == *record).context("the planned host is gone")?;
+                let written = add_declarations(&self.inputs.clusters.inventory, planned, names, addresses).await;
                 written.with_context(|| format!("cannot annotate {record}"))?;
             }
         }

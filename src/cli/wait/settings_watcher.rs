@@ -58,9 +58,11 @@ impl SettingsWatcher<'_> {
     }
 
     async fn read_settings(&self) -> anyhow::Result<(Settings, SettingsSource)> {
-        let (settings, source) = read_live_settings(self.options, self.own_settings.clone(), self.clusters).await?;
+        let (mut settings, mut source) =
+            read_live_settings(self.options, self.own_settings.clone(), self.clusters).await?;
         // The defaults may admit more than its policy did, and it may be about to be reinstalled.
         ensure!(is_controller(&source) || !is_controller(&self.source), "the controller is no longer installed");
+        source.keep_saved_inventory(&self.source, self.options, &mut settings);
         Ok((settings, source))
     }
 }

@@ -159,3 +159,40 @@ fn an_inventory_dump_without_namespaces_is_in_the_adopted_one() {
     let output = CommandOutput::capture(command.arg(directory.path()), agent.to_string().as_bytes());
     assert!(output.stdout.contains("worker-0") && !output.stderr.contains("is not read"), "{output:?}");
 }
+
+/// Runs `args` on `objects` and a controller with this policy and number of replicas.
+fn run_beside_controller(
+    policy: &str,
+    replica_count: u8,
+    objects: &[serde_json::Value],
+    args: &[&str],
+) -> CommandOutput {
+    let read_manifest = |name: &str| -> serde_json::Value {
+        serde_saphyr::from_str(&fs::read_to_string(format!("{ROOT}/manifests/{name}")).unwrap()).unwrap()
+    };
+    let controller = [
+        read_manifest("deployment.yaml").with_field("spec.replicas", replica_count),
+        read_manifest("policy.yaml").with_field("data", json!({"policy.yaml": policy})),
+    ];
+    super::commands::run_on_objects(&[objects, &controller].concat(), args)
+}
+
+#[test]
+fn no_policy_is_written_from_the_defaults_beside_a_stopped_controller() {
+    for args in [["diagnose", "--draft-policy"], ["policy", "show"]] {
+        let output = run_beside_controller("requireHostCredential: true", 0, &[], &args);
+        output.assert_error(&["scaled to zero"]);
+        assert_eq!(output.stdout, "");
+    }
+    assert_eq!(run_beside_controller("requireHostCredential: true", 0, &[], &["diagnose"]).code, 0);
+}
+
+#[test]
+fn a_simulated_recovery_overrides_an_adopted_approve_serving_as_the_real_one_does() {
+    let [late, joined] = [0, 1].map(HostFixture::new);
+    let csrs = vec![with_creation_time(late.build_client_csr(), after_minutes(5000)), joined.build_serving_csr()];
+    let objects = [late.build_ipi_objects(), joined.build_ipi_objects(), vec![joined.build_node()], csrs].concat();
+    let run = |args: &[&str]| run_beside_controller("approveServing: false", 1, &objects, args).stdout;
+    assert!(run(&["diagnose"]).contains("this approves 2 CSRs"), "{}", run(&["diagnose"]));
+    assert!(run(&["approve", "--recover", "--host", "metal-0"]).contains("2 to approve"));
+}

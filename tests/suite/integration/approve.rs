@@ -114,10 +114,9 @@ fn every_suggested_command_clears_its_hold(cluster: &TestCluster) {
         (expired.build_client_csr(), "NodeSilent"),
         (deleted.build_client_csr(), "HostAlreadyJoined"),
         (build_serving_csr("worker-4.dhcp.example", &["worker-4.dhcp.example"]), "UntrustedDomain"),
-        (build_serving_csr(&aliased.fqdn, &["alias.example"]), "NameNotInInventory"),
         (build_client_csr("worker-6"), "HostAlreadyClaimed"),
         (build_serving_csr(&moved.fqdn, &[&aliased.v4]), "AddressOfAnotherHost"),
-        (build_client_csr("wroker-7"), "NoMatchingHost"),
+        (build_serving_csr("wroker-7", &["wroker-7"]), "NoMatchingHost"),
     ] {
         let name = cluster.submit_csr(csr);
         let reason =

@@ -57,6 +57,32 @@ fn describe_steps(plan: &Plan, renderer: &CommandRenderer, steps: &[&Step], appr
     }
 }
 
+/// The steps of `plan` that `printed_plan` lacks, because they or an earlier one must be typed.
+pub(super) fn list_confirmable_causes(plan: &Plan, printed_plan: &Plan) -> Vec<Cause> {
+    let printed: HashSet<(&str, &[String])> =
+        printed_plan.steps.iter().map(|step| (&*step.title, &*step.hosts)).collect();
+    let describe = |mut steps: Vec<&Step>| {
+        steps.retain(|step| !printed.contains(&(&*step.title, &*step.hosts)));
+        let first = steps.first()?;
+        let csr_names = steps.iter().flat_map(|step| step.list_csr_names()).map(|name| &**name);
+        let check = if steps.len() == 1 { &first.check } else { "Check each of these hosts on its console." };
+        Some(Cause {
+            code: first.code.to_string(),
+            title: first.title.clone(),
+            hosts: steps.iter().flat_map(|step| step.hosts.clone()).collect(),
+            evidence: first.evidence.clone(),
+            fix: format!(
+                "{check} No command is printed, because the fixes rest on a requestor's word: confirm them \
+                 with `diagnose --apply` on the cluster."
+            ),
+            simulation_result: (!first.is_prediction)
+                .then(|| format!("Once confirmed, that {}.", plan.simulation.describe_outcomes(csr_names))),
+            ..Cause::default()
+        })
+    };
+    plan.group_steps().into_iter().filter_map(describe).collect()
+}
+
 /// The CSRs that pass and are still pending.
 pub(super) fn describe_unapproved_csrs(simulation: &Simulation) -> Option<Cause> {
     let is_approved = |outcome: Outcome| outcome.verdict == Verdict::Approve;

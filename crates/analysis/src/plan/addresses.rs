@@ -19,7 +19,10 @@ use super::step::{MAX_GENERALIZATIONS, MIN_AGREEING_HOSTS, PlanState, Step};
 use crate::{
     host_status::find_installing_record,
     root_cause::find_unreconciled_machine,
-    safeguards::{describe_protected_address, get_gateway_address, get_network, list_machine_networks},
+    safeguards::{
+        describe_protected_address, get_gateway_address, get_network, is_outside_machine_networks,
+        list_machine_networks,
+    },
     simulation::Proposal,
     warnings::{has_address_evidence, list_cluster_families},
 };
@@ -99,10 +102,14 @@ fn build_step(store: &Store, network: IpNet, group: NetworkGroup) -> Option<Step
     };
     let extent =
         if is_prediction { format!("{network}, other than its gateway and VIPs") } else { text::format_list(&ranges) };
+    let is_foreign = is_outside_machine_networks(store, network.addr());
+    let unverified_value = is_foreign.then(|| text::format_list(&ranges).replace(' ', ""));
+    let warning = if is_foreign { " It is in no machine network." } else { "" };
     let proposal = Proposal { fixes: ranges.into_iter().map(Fix::AddAddressRange).collect(), ..group.proposal };
     Some(Step {
         hosts: hosts.into_iter().cloned().collect(),
-        evidence,
+        evidence: evidence + warning,
+        unverified_value,
         check: format!("Check that only your hosts get addresses in {extent}."),
         is_prediction,
         ..Step::new(Code::AddressNotInInventory, title, proposal)

@@ -123,7 +123,7 @@ impl<'a> CommandRenderer<'a> {
 }
 
 /// Whether neither a flag nor an annotation can express `fix`.
-fn needs_policy_file(fix: &Fix) -> bool {
+pub(crate) fn needs_policy_file(fix: &Fix) -> bool {
     match fix {
         Fix::Declare { record, .. } => !record.kind.supports_annotations(),
         _ => matches!(fix, Fix::ListHost { .. } | Fix::TrustRegisteredNodes),

@@ -14,13 +14,13 @@ use rules::{
 };
 
 use super::{
-    Plan, Stage,
+    Audience, Plan, Stage,
     commands::CommandRenderer,
     declarations::{self, Declaration},
     recovery,
     step::{PlanState, Step},
 };
-use crate::{remedy_text::RemedyText, simulation::Simulation};
+use crate::{remedy_text::RemedyText, safeguards::format_unverified_advice, simulation::Simulation};
 
 const UNPLANNED_ADVICE: &str = "No command is suggested: the CSR has too many undeclared values or other \
                                 faults, or its host has a newer CSR that needs another fix. `explain` considers one CSR alone.";
@@ -41,7 +41,13 @@ pub fn plan_csr_fixes<'c>(base: &Simulation, csrs: impl IntoIterator<Item = &'c 
         |state: &PlanState| declarations::propose_declarations(state, &[Code::NoMatchingHost, Code::UntrustedDomain]);
     let mut fixes = collect_fixes(base, &plan_host_fixes(base, &csr_names, &propose_names), &csr_names);
     // One command cannot name both hosts and CSRs, so these need a plan of their own.
-    let named_plan = Plan::from_stages(base, &[&recovery::propose_csr_recoveries], Some(&csr_names), HashSet::new());
+    let named_plan = Plan::from_stages(
+        base,
+        &[&recovery::propose_csr_recoveries],
+        Some(&csr_names),
+        HashSet::new(),
+        Audience::Shell,
+    );
     let named_csrs = named_plan.steps.iter().flat_map(Step::list_csr_names).cloned().collect();
     fixes.extend(collect_fixes(base, &named_plan, &named_csrs));
     fixes
@@ -51,6 +57,9 @@ pub fn plan_csr_fixes<'c>(base: &Simulation, csrs: impl IntoIterator<Item = &'c 
 pub fn plan_declaration(base: &Simulation, csr: &Csr, host: &Host) -> Option<CsrFix> {
     let decision = decide_csr(&base.store, csr);
     let step = Declaration::from_unmatched_name(&decision, host).into_step(&decision, String::new())?;
+    if let Some(values) = step.unverified_value {
+        return Some(CsrFix::Withheld(text::escape_text(&format_unverified_advice(host, &[values]))));
+    }
     let csr_names = HashSet::from([csr.name.clone()]);
     let plan = plan_host_fixes(base, &csr_names, &|_| vec![step.clone()]);
     collect_fixes(base, &plan, &csr_names).remove(&csr.name)
@@ -63,7 +72,7 @@ fn plan_host_fixes<'a>(base: &Simulation<'a>, csr_names: &HashSet<Arc<str>>, pro
         &recovery::propose_node_deletions,
         &recovery::propose_host_recoveries,
     ];
-    Plan::from_stages(base, &stages, Some(csr_names), HashSet::new())
+    Plan::from_stages(base, &stages, Some(csr_names), HashSet::new(), Audience::Shell)
 }
 
 fn collect_fixes(base: &Simulation, plan: &Plan, csr_names: &HashSet<Arc<str>>) -> HashMap<Arc<str>, CsrFix> {

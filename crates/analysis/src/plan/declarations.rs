@@ -5,17 +5,16 @@ use std::{collections::HashMap, net::IpAddr};
 use rules::{
     decision::{Code, Decision},
     inventory::Host,
-    model::{csr::CsrType, name::Name, resource::Key},
-    store::{Fix, Store},
+    model::{name::Name, resource::Key},
+    store::Fix,
 };
 
 use super::step::{PlanState, Step};
 use crate::{
     identification::HostIdentifier,
     reason_text::format_message,
-    remedy::{Remedy, get_remedy, list_unowned_addresses},
-    root_cause::find_requestor_host,
-    safeguards::{find_declaration_objection, list_machine_networks},
+    remedy::{get_confirmable_remedy, list_declared_values, list_unowned_addresses},
+    safeguards::{find_declaration_objection, is_outside_machine_networks, list_unverified_values},
     simulation::Proposal,
 };
 
@@ -50,20 +49,9 @@ impl<'a> Declaration<'a> {
     fn from_remedies(decision: &Decision<'a>) -> Option<Self> {
         let mut combined: Option<Self> = None;
         for reason in decision.list_reasons() {
-            let (host, names, addresses) = match get_remedy(decision, reason) {
-                Remedy::DeclareNames { host, names } => (host, names, list_unowned_addresses(decision)),
-                Remedy::DeclareAddresses { host, addresses } => (host, Vec::new(), addresses),
-                _ => continue,
-            };
-            let declaration = combined.get_or_insert(Self { host, names: vec![], addresses: vec![], codes: vec![] });
-            // Each remedy has all the values of its type.
-            if declaration.names.is_empty() {
-                declaration.names = names;
-            }
-            if declaration.addresses.is_empty() {
-                declaration.addresses = addresses;
-            }
-            declaration.codes.push(reason.get_code());
+            let remedy = get_confirmable_remedy(decision, reason);
+            let Some((host, names, addresses)) = list_declared_values(decision, &remedy) else { continue };
+            combined.get_or_insert(Self { host, names, addresses, codes: Vec::new() }).codes.push(reason.get_code());
         }
         combined
     }
@@ -74,7 +62,7 @@ impl<'a> Declaration<'a> {
         let values: Vec<String> =
             names.iter().map(Name::to_string).chain(addresses.iter().map(IpAddr::to_string)).collect();
         if !(1..=MAX_DECLARED_VALUES).contains(&values.len())
-            || find_declaration_objection(decision, &names, &addresses).is_some()
+            || find_declaration_objection(decision, host, &names, &addresses).is_some()
         {
             return None;
         }
@@ -88,7 +76,7 @@ impl<'a> Declaration<'a> {
         };
         let foreign_address = addresses.iter().find(|address| is_outside_machine_networks(decision.store, **address));
         let warning = foreign_address.map_or_default(|address| format!(" {address} is in no machine network."));
-        let unverified_value = foreign_address.map(IpAddr::to_string).or_else(|| find_unverified_name(decision));
+        let unverified_values = list_unverified_values(decision, &names, &addresses);
         let proposal = Proposal {
             fixes: vec![Fix::Declare { record: Fix::select_record(host), names, addresses }],
             targets: codes.into_iter().map(|code| (decision.csr.name.clone(), code)).collect(),
@@ -98,26 +86,10 @@ impl<'a> Declaration<'a> {
             evidence: evidence + &warning,
             check: format!("Check on the console of {host} that it alone has {}.", values.join(", ")),
             group_check: "On each host's console, check that the values declared below are its own, and no VIP.",
-            unverified_value,
+            unverified_value: (!unverified_values.is_empty()).then(|| unverified_values.join(",")),
             ..Step::new(code, title, proposal)
         })
     }
-}
-
-fn is_outside_machine_networks(store: &Store, address: IpAddr) -> bool {
-    let mut networks =
-        list_machine_networks(store).filter(|network| network.addr().is_ipv4() == address.is_ipv4()).peekable();
-    networks.peek().is_some() && !networks.any(|network| network.contains(&address))
-}
-
-/// The requested name, if neither a Node nor a host's own credential uses it.
-fn find_unverified_name(decision: &Decision) -> Option<String> {
-    let (store, csr) = (decision.store, decision.csr);
-    let name = csr.node.as_ref()?;
-    let is_in_use = csr.csr_type == CsrType::Serving
-        || store.get_nodes().contains_key(name)
-        || find_requestor_host(store, csr).is_some();
-    (!is_in_use).then(|| name.to_string())
 }
 
 /// The steps of one stage. A host gets one, from its newest CSR.

@@ -25,6 +25,8 @@ struct DomainGroup<'a> {
     /// Each host with one of its requested names.
     hosts: BTreeMap<&'a Key, (&'a Host, Name)>,
     proposal: Proposal,
+    /// The host of each of the proposal's targets.
+    target_hosts: Vec<&'a Key>,
 }
 
 pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
@@ -40,6 +42,7 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
             let Some(domain) = name.get_domain().and_then(Name::parse_node_name) else { continue };
             let group = groups.entry(domain).or_default();
             group.hosts.entry(host.get_key()).or_insert_with(|| (host, name.clone()));
+            group.target_hosts.push(host.get_key());
             group.proposal.targets.push((decision.csr.name.clone(), reason.get_code()));
         }
     }
@@ -54,12 +57,16 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
     let mut steps = Vec::new();
     for (domain, mut group) in groups {
         let is_used_by_node = node_domains.contains(domain.as_str());
+        let mut contested_csrs = Vec::new();
         if !is_used_by_node {
+            let targets = group.proposal.targets.iter().zip(&group.target_hosts);
+            let contested_targets = targets.filter(|(_, key)| contested_hosts.contains(*key));
+            contested_csrs.extend(contested_targets.map(|((csr_name, _), _)| csr_name.clone()));
             group.hosts.retain(|key, _| !contested_hosts.contains(key));
         }
         if group.hosts.len() >= MIN_AGREEING_HOSTS {
             let unverified_value = (!is_used_by_node).then(|| domain.to_string());
-            steps.push(Step { unverified_value, ..build_step(domain, group) });
+            steps.push(Step { unverified_value, contested_csrs, ..build_step(domain, group) });
         }
     }
     steps.sort_by_key(|step| (step.unverified_value.is_some(), Reverse(step.hosts.len())));

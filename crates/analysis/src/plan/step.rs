@@ -31,8 +31,11 @@ pub struct Step {
     pub check: String,
     /// Replaces `check` for a cause with several steps.
     pub(super) group_check: &'static str,
-    /// A value that nothing but its requestor supports. The operator confirms it by typing it.
+    /// A value that nothing but its requestor supports. The operator confirms it by typing it, and
+    /// no printed command includes the step.
     pub unverified_value: Option<String>,
+    /// It is rejected if it approves one of these, whose host another name competes for.
+    pub(super) contested_csrs: Vec<Arc<str>>,
     /// Whether it prevents the hold of a CSR that does not exist yet.
     pub(crate) is_prediction: bool,
 }
@@ -48,6 +51,7 @@ impl Step {
             check: String::new(),
             group_check: "",
             unverified_value: None,
+            contested_csrs: Vec::new(),
             is_prediction: false,
         }
     }

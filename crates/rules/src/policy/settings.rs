@@ -48,6 +48,9 @@ pub struct Flags {
     pub inventory: String,
     /// `--from`, for commands that only read.
     pub source: String,
+    /// Whether the policy is an adopted controller's, whose `approveClient` and `approveServing`
+    /// `--recover` overrides.
+    pub has_controller_policy: bool,
     /// The address in the kubeconfig's server URL, which no suggested fix may include.
     pub server_address: Option<IpAddr>,
     /// For each domain, address range and listed host that is not from a policy file, by its text.

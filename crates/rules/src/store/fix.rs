@@ -52,6 +52,11 @@ impl Fix {
 impl Store {
     /// Call [`Self::apply_pending_changes`] before deciding. Never call it on a store that approvals are written from.
     pub fn apply_fix(&mut self, fix: &Fix) {
+        let is_recovery = matches!(fix, Fix::RecoverHost(_) | Fix::RecoverCsr(_) | Fix::RecoverAll);
+        if is_recovery && self.settings.flags.has_controller_policy {
+            self.settings.policy.approve_client = true;
+            self.settings.policy.approve_serving = true;
+        }
         match fix {
             Fix::TrustDomain(domain) => {
                 self.settings.policy.domains.push(Domain(domain.clone()));

@@ -27,7 +27,9 @@ fn a_domain_needs_two_hosts_that_nobody_requests_under_another() {
         let csrs = names.iter().copied().map(build_client_csr);
         let nodes = nodes.iter().map(|name| build_node(name, after_minutes(5), &[]));
         let objects: Vec<_> = build_inventory(4).into_iter().chain(csrs).chain(nodes).collect();
-        format_next_commands(&objects).contains("--domain a.example")
+        let is_printed = format_next_commands(&objects).contains("--domain a.example");
+        assert!(!is_printed || objects.iter().any(|object| object.get_name() == "worker-3.a.example"));
+        run_on_objects(&objects, &["diagnose"]).stdout.contains("The domain a.example is not trusted")
     };
     assert!(offers_domain(&["worker-0.a.example", "worker-1.a.example"], &[]));
     assert!(!offers_domain(&["worker-0.a.example", "metal-0.a.example"], &[]));
@@ -35,6 +37,9 @@ fn a_domain_needs_two_hosts_that_nobody_requests_under_another() {
         let names = ["worker-0.a.example", "worker-1.a.example", rival];
         assert!(!offers_domain(&names, &[]), "{rival}");
     }
+    let four_hosts = [0, 1, 2, 3].map(|number| format!("worker-{number}.a.example"));
+    let rivals = ["worker-0.b.example", "worker-1.b.example"];
+    assert!(!offers_domain(&four_hosts.iter().map(String::as_str).chain(rivals).collect::<Vec<_>>(), &[]));
     let contested = ["worker-0.a.example", "worker-1.a.example", "worker-1.b.example"];
     assert!(offers_domain(&contested, &["worker-3.a.example"]));
     for joined in [&["worker-0", "worker-1"][..], &["worker-0"]] {
@@ -51,6 +56,28 @@ fn a_name_under_an_untrusted_domain_is_declared_only_if_a_node_has_it() {
         assert!(!stdout.contains("annotate") && stdout.contains("Only a bootstrap credential"), "{stdout}");
         let joined = [build_inventory(2), vec![build_node(name, START, &[]), build_serving_csr(name, &[name])]];
         assert!(run_on_objects(&joined.concat(), args).stdout.contains(&format!("names={name}")), "{args:?}");
+    }
+}
+
+#[test]
+fn no_command_includes_a_value_that_only_its_requestor_supports() {
+    let host = HostFixture::new(0);
+    let with_sans = |sans: &[&str]| vec![host.build_node(), build_serving_csr(&host.fqdn, sans)];
+    let unnamed = HostFixture { name: "openshift-spare".into(), ..HostFixture::new(2) };
+    for (objects, expected) in [
+        (with_sans(&["vault.corp.example", "192.0.2.99"]), "diagnose --apply"),
+        (with_sans(&["198.51.100.7"]), "diagnose --apply"),
+        (with_sans(&["worker-1.dhcp.example"]), "its first label matches host"),
+        ([build_requesting_node(0, "198.51.100.7"), build_requesting_node(1, "198.51.100.9")].concat(), "--apply"),
+        (vec![unnamed.build_host(), build_client_csr("spare")], "diagnose --apply"),
+    ] {
+        let csr_name = objects.last().unwrap().get_name().to_owned();
+        let objects = [build_inventory(2), objects].concat();
+        for args in [&["diagnose"][..], &["explain", &csr_name], &["approve"], &["diagnose", "--draft-policy"]] {
+            let stdout = run_on_objects(&objects, args).stdout;
+            assert!(!stdout.contains("oc annotate") && !stdout.contains("--address-range"), "{stdout}");
+            assert!(stdout.contains(expected) || args[0] == "approve" || args.contains(&"--draft-policy"), "{stdout}");
+        }
     }
 }
 

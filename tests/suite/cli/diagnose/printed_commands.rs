@@ -39,7 +39,14 @@ impl LabGenerator {
             generator.add_inventory(&host);
             generator.add_kubelet(&host);
         }
-        if has_inventory {
+        // These hosts have sent no CSR, so only impostors request them.
+        for host in [host_count, host_count + 1].map(HostFixture::new) {
+            generator.add_inventory(&host);
+            if has_inventory {
+                generator.add_impostor(build_client_csr(&format!("{}.evil.example", host.hostname)));
+            }
+        }
+        if generator.rng.bool() {
             generator.add_impostor(build_client_csr("unlisted"));
         }
         generator.objects
@@ -174,7 +181,7 @@ fn the_commands_that_diagnose_prints_have_the_stated_result_and_admit_no_imposto
         assert!(!script.contains("evil"), "seed {seed}: {diagnosis}");
         all_scripts += script;
     }
-    for fix in ["--domain", "--address-range", "/names=", "/addresses=", "delete node", "--host", "--draft-policy"] {
+    for fix in ["--domain", "--address-range", "/names=", "/addresses=", "delete node", "--host"] {
         assert!(all_scripts.contains(fix), "no seed needs {fix}");
     }
 }

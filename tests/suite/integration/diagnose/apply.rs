@@ -116,6 +116,14 @@ fn apply_keeps_each_confirmation_and_a_controller_never_reads_them() {
     cluster.start_controller(&[]).wait_for_hold(client_csr.get_name(), "UntrustedDomain");
     assert_eq!(cluster.run_shell("metal-csr-approver history").code, 0);
 
+    // A wait keeps the saved inventory flags when they are removed.
+    let kubeconfig = cluster.get_admin_kubeconfig();
+    let wait = Process::start(build_command(&["approve", "--wait", "--kubeconfig", &kubeconfig]));
+    wait.wait_for_log("using the saved fixes");
+    let patch = r#"{"data": {"inventory": null}}"#;
+    cluster.run_kubectl(&["patch", "configmap", "saved-fixes", "-n", "kube-metal-csr-approver", "--patch", patch]);
+    wait.wait_for_log("the removed inventory flags stay in effect");
+
     let page = std::fs::read_to_string(format!("{ROOT}/docs/diagnose.md")).unwrap();
     let removal = page.lines().find(|line| line.starts_with("kubectl patch configmap saved-fixes")).unwrap();
     assert_eq!(cluster.run_shell(removal).code, 0);
