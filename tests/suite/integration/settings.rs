@@ -2,6 +2,7 @@
 
 use std::net::Ipv4Addr;
 
+use rules::model::admission_record::RECORD_NAMESPACE;
 use serde_json::json;
 
 use crate::{fixtures::*, harness::*};
@@ -12,7 +13,7 @@ const DEPLOYMENT_PATH: &str = "/apis/apps/v1/namespaces/metal-csr-approver/deplo
 #[ignore = "needs an API server"]
 fn commands_adopt_the_settings_of_the_one_authorized_controller() {
     let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into()).into_openshift(&Crds::Own);
-    ["metal", "other"].into_iter().for_each(|name| cluster.create_namespace(name));
+    ["metal", "other", RECORD_NAMESPACE].into_iter().for_each(|name| cluster.create_namespace(name));
     cluster.apply_chart(&["--set", "inventoryNamespaces={metal},existingPolicy.configMap=site,existingPolicy.key=lab,extraArgs={--domain,dhcp.example,--kubelet-ca=/etc/pod/ca.crt}"]);
     cluster.create_objects(HostFixture::new_recent(0).in_namespace("metal").build_ipi_objects());
     let csr = cluster.submit_csr(build_client_csr("worker-0.dhcp.example"));
@@ -86,6 +87,7 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
 #[ignore = "needs an API server"]
 fn a_kubelet_ca_file_is_adopted_as_its_config_map_and_a_hosted_controller_by_name() {
     let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into());
+    cluster.create_namespace(RECORD_NAMESPACE);
     let values = "inventoryNamespaces={metal-csr-approver},\
                   extraArgs={--kubelet-ca=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt}";
     cluster.apply_chart(&["--set", values]);
