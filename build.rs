@@ -7,7 +7,10 @@ const COMMIT_VARIABLE: &str = "METAL_CSR_APPROVER_COMMIT";
 
 fn run_git(args: &[&str]) -> Option<String> {
     let output = Command::new("git").args(args).output().ok()?;
-    output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+    output
+        .status
+        .success()
+        .then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
 }
 
 /// `cargo package` records the commit as `{"git": {"sha1": "COMMIT"}}`.
@@ -39,6 +42,6 @@ fn main() {
         .filter(|commit| !commit.is_empty())
         .or_else(read_packaged_commit)
         .or_else(read_checkout_commit);
-    let suffix = commit.map(|commit| format!(" ({commit:.9})")).unwrap_or_default();
+    let suffix = commit.map_or_default(|commit| format!(" ({commit:.9})"));
     println!("cargo::rustc-env=COMMIT_SUFFIX={suffix}");
 }

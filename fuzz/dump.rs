@@ -17,7 +17,10 @@ use rules::{
 };
 
 fn assert_printable(text: &str) {
-    assert!(!text.chars().any(|c| c.is_control() && c != '\n'), "{text:?}");
+    assert!(
+        !text.chars().any(|c| c.is_control() && c != '\n'),
+        "{text:?}"
+    );
 }
 
 fn assert_report_printable(report: &impl Report) {
@@ -30,7 +33,13 @@ fn assert_report_printable(report: &impl Report) {
 fn check_import(text: &str) {
     let mut import = Import::default();
     let result = import.add_file("input", text);
-    match result.and_then(|()| import.build_policy(PolicyEditor::default(), &HostSelection::default(), Vec::new())) {
+    match result.and_then(|()| {
+        import.build_policy(
+            PolicyEditor::default(),
+            &HostSelection::default(),
+            Vec::new(),
+        )
+    }) {
         Ok(policy) => assert_printable(&policy.yaml),
         Err(ImportError::Render(cause)) => panic!("{cause}"),
         Err(error) => assert_printable(&error.to_string()),
@@ -39,14 +48,26 @@ fn check_import(text: &str) {
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     check_import(&String::from_utf8_lossy(bytes));
-    let mut dump = Dump::new(DumpOptions { default_namespace: DEFAULT_NAMESPACE.into(), ..DumpOptions::default() });
+    let mut dump = Dump::new(DumpOptions {
+        default_namespace: DEFAULT_NAMESPACE.into(),
+        ..DumpOptions::default()
+    });
     if let Err(error) = dump.add_stream("input", bytes) {
         return assert_printable(&error.to_string());
     }
-    let (mut store, now) = (Store::new(Settings::default()), dump.objects.latest_time.unwrap_or(Timestamp::UNIX_EPOCH));
+    let (mut store, now) = (
+        Store::new(Settings::default()),
+        dump.objects.latest_time.unwrap_or(Timestamp::UNIX_EPOCH),
+    );
     dump.objects.load_store(&mut store);
-    let decisions: Vec<_> = store.get_csrs().iter().map(|request| decision::evaluate_csr(&store, request)).collect();
-    decisions.iter().for_each(|decision| assert_report_printable(&ExplainReport::new(&store, decision)));
+    let decisions: Vec<_> = store
+        .get_csrs()
+        .iter()
+        .map(|request| decision::evaluate_csr(&store, request))
+        .collect();
+    decisions
+        .iter()
+        .for_each(|decision| assert_report_printable(&ExplainReport::new(&store, decision)));
     assert_report_printable(&ApproveReport::new(
         &store,
         store.get_csrs().iter(),

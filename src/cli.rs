@@ -89,10 +89,15 @@ enum Exit {
 fn build_command() -> clap::Command {
     let command = Cli::command();
     let hide_flags = |keep: fn(&str) -> bool| -> Vec<_> {
-        let flags = command.get_arguments().filter(|flag| flag.is_global_set() && !keep(flag.get_id().as_str()));
+        let flags = command
+            .get_arguments()
+            .filter(|flag| flag.is_global_set() && !keep(flag.get_id().as_str()));
         flags.map(|flag| flag.clone().hide(true)).collect()
     };
-    let hidden_flags = [("run", hide_flags(|id| id != "controller")), ("completions", hide_flags(|_| false))];
+    let hidden_flags = [
+        ("run", hide_flags(|id| id != "controller")),
+        ("completions", hide_flags(|_| false)),
+    ];
     let (check_flags, schema_flags) = (hide_flags(|id| id == "policy"), hide_flags(|_| false));
     let command = command.mut_subcommand("policy", |policy| {
         policy
@@ -101,13 +106,18 @@ fn build_command() -> clap::Command {
     });
     hidden_flags
         .into_iter()
-        .fold(command, |command, (name, flags)| command.mut_subcommand(name, |subcommand| subcommand.args(flags)))
+        .fold(command, |command, (name, flags)| {
+            command.mut_subcommand(name, |subcommand| subcommand.args(flags))
+        })
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::from_arg_matches(&build_command().get_matches()).unwrap_or_else(|error| error.exit());
+    let cli =
+        Cli::from_arg_matches(&build_command().get_matches()).unwrap_or_else(|error| error.exit());
     // One thread, however many cores the machine has: the API server is the limit.
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build();
     let result = runtime.map_err(anyhow::Error::from).and_then(|runtime| {
         let result = tokio::task::LocalSet::new().block_on(&runtime, run_command(cli));
         // A name lookup that hangs in the C library must not hold up the exit.
@@ -123,9 +133,17 @@ pub fn main() -> ExitCode {
     }
 }
 
-async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> {
+async fn run_command(
+    Cli {
+        command,
+        mut options,
+    }: Cli,
+) -> anyhow::Result<Exit> {
     if matches!(command, Command::Run(_)) {
-        anyhow::ensure!(options.controller.is_none(), "--controller does not apply to `run`, which adopts no settings");
+        anyhow::ensure!(
+            options.controller.is_none(),
+            "--controller does not apply to `run`, which adopts no settings"
+        );
     } else {
         options.apply_policy_variable();
     }
@@ -136,7 +154,7 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
         _ => false,
     };
     match command {
-        Command::Approve(args) if args.wait => wait::run(&options, &args).await,
+        Command::Approve(args) if args.wait => Box::pin(wait::run(&options, &args)).await,
         Command::Approve(args) => approve::run(&options, &args).await,
         Command::Diagnose(args) => Box::pin(diagnose::run(&options, &args)).await,
         Command::Explain(args) => explain::run(&options, &args).await,
@@ -145,12 +163,21 @@ async fn run_command(Cli { command, mut options }: Cli) -> anyhow::Result<Exit> 
         Command::Credentials(command) => credentials::run(&options, &command).await,
         Command::Run(args) => run::run(&options, args).await,
         Command::Policy(command) => policy::run(&options, &command).await,
-        Command::ManPages { output_directory } => clap_mangen::generate_to(build_command(), &output_directory)
-            .with_context(|| format!("cannot write man pages to {}", output_directory.display()))
-            .map(|()| Exit::Success),
+        Command::ManPages { output_directory } => {
+            clap_mangen::generate_to(build_command(), &output_directory)
+                .with_context(|| {
+                    format!("cannot write man pages to {}", output_directory.display())
+                })
+                .map(|()| Exit::Success)
+        }
         Command::Completions { shell } => {
             let mut script = Vec::new();
-            clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_PKG_NAME"), &mut script);
+            clap_complete::generate(
+                shell,
+                &mut Cli::command(),
+                env!("CARGO_PKG_NAME"),
+                &mut script,
+            );
             output::print_text(&String::from_utf8_lossy(&script)).map(|()| Exit::Success)
         }
     }

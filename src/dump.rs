@@ -41,7 +41,10 @@ pub struct DumpError {
 
 impl DumpError {
     fn new(file: impl Display, cause: impl Display) -> Self {
-        Self { file: file.to_string(), cause: cause.to_string() }
+        Self {
+            file: file.to_string(),
+            cause: cause.to_string(),
+        }
     }
 }
 
@@ -73,7 +76,11 @@ pub struct Dump {
 
 impl Dump {
     pub fn new(options: DumpOptions) -> Self {
-        Self { objects: Objects::default(), options, warnings: BTreeMap::new() }
+        Self {
+            objects: Objects::default(),
+            options,
+            warnings: BTreeMap::new(),
+        }
     }
 
     /// Reads files, archives, directories, and standard input for `-`.
@@ -83,7 +90,9 @@ impl Dump {
             if path == Path::new("-") {
                 dump.add_stream("standard input", std::io::stdin().lock())?;
             } else {
-                dump.add_input(&path.display().to_string(), |traversal| traversal.read_path(path))?;
+                dump.add_input(&path.display().to_string(), |traversal| {
+                    traversal.read_path(path)
+                })?;
             }
         }
         Ok(dump)
@@ -91,14 +100,21 @@ impl Dump {
 
     /// Adds YAML, JSON or an archive, compressed or not.
     pub fn add_stream(&mut self, name: &str, mut stream: impl Read) -> Result<(), DumpError> {
-        self.add_input(name, |traversal| traversal.read_stream(&traversal::Source::from_argument(name), &mut stream))
+        self.add_input(name, |traversal| {
+            traversal.read_stream(&traversal::Source::from_argument(name), &mut stream)
+        })
     }
 
     pub fn list_warnings(&self) -> impl Iterator<Item = String> {
-        self.warnings.values().map(|(message, count)| match count - 1 {
-            0 => message.clone(),
-            more => format!("{message} ({} not shown)", text::format_count(more, "similar warning")),
-        })
+        self.warnings
+            .values()
+            .map(|(message, count)| match count - 1 {
+                0 => message.clone(),
+                more => format!(
+                    "{message} ({} not shown)",
+                    text::format_count(more, "similar warning")
+                ),
+            })
     }
 
     fn add_input(
@@ -110,7 +126,11 @@ impl Dump {
             let mut traversal = Traversal::new(submit, &self.options.whole_objects);
             traverse(&mut traversal).map(|()| traversal.summary)
         })?;
-        if summary.is_container && files.iter().all(|file| file.kinds.is_empty() && file.whole_objects.is_empty()) {
+        if summary.is_container
+            && files
+                .iter()
+                .all(|file| file.kinds.is_empty() && file.whole_objects.is_empty())
+        {
             let cause = "found no CertificateSigningRequests, Nodes or inventory objects; collect \
                          them with `oc adm must-gather`, or read install-config.yaml and other \
                          host lists with `hosts --import`";
@@ -129,7 +149,10 @@ impl Dump {
 
     /// `fragments` are those of one file.
     fn check_unrelated_errors(&mut self, fragments: &[ParsedFile]) -> Result<(), DumpError> {
-        let Some(cause) = fragments.iter().find_map(|fragment| fragment.unrelated_error.as_ref()) else {
+        let Some(cause) = fragments
+            .iter()
+            .find_map(|fragment| fragment.unrelated_error.as_ref())
+        else {
             return Ok(());
         };
         let name = &fragments[0].name;

@@ -39,9 +39,19 @@ pub struct Import {
 impl Import {
     /// Adds an install-config.yaml, agent-config.yaml, nodes-config.yaml or libvirt network.
     pub fn add_file(&mut self, file: &str, text: &str) -> Result<(), ImportError> {
-        let parse = if text.trim_start().starts_with('<') { libvirt::parse_network } else { installer::parse_config };
-        let list = parse(text).map_err(|cause| ImportError::InvalidFile { file: file.into(), cause })?;
-        self.lists.push(HostList { file: file.into(), ..list });
+        let parse = if text.trim_start().starts_with('<') {
+            libvirt::parse_network
+        } else {
+            installer::parse_config
+        };
+        let list = parse(text).map_err(|cause| ImportError::InvalidFile {
+            file: file.into(),
+            cause,
+        })?;
+        self.lists.push(HostList {
+            file: file.into(),
+            ..list
+        });
         Ok(())
     }
 
@@ -53,12 +63,20 @@ impl Import {
         domains: Vec<Name>,
     ) -> Result<EditedPolicy, ImportError> {
         let lists: Vec<&HostList> = std::iter::once(&editor.base).chain(&self.lists).collect();
-        let domains = list_unique(lists.iter().flat_map(|list| list.domains.clone()).chain(domains));
+        let domains = list_unique(
+            lists
+                .iter()
+                .flat_map(|list| list.domains.clone())
+                .chain(domains),
+        );
         // The base policy's hosts come first, in their order.
         let trusted_domains = domains.iter().cloned().collect();
         let hosts = merge::merge_hosts(&lists, &trusted_domains)?;
         let imported_hosts = hosts.iter().filter(|host| host.is_imported);
-        let filter = selection.build_filter(imported_hosts.flat_map(|host| &host.names), &trusted_domains)?;
+        let filter = selection.build_filter(
+            imported_hosts.flat_map(|host| &host.names),
+            &trusted_domains,
+        )?;
         let vips = reserved::list_vips(&self.lists, &editor.base, &hosts, &filter);
         if hosts.iter().all(|host| host.names.is_empty()) && domains.is_empty() && vips.is_empty() {
             return Err(ImportError::NothingToImport);
@@ -109,5 +127,8 @@ impl Import {
 
 /// Whether `text` resembles a file for [`Import::add_file`].
 pub(crate) fn resembles_host_list(text: &str) -> bool {
-    installer::resembles_config(text) || text.lines().any(|line| line.trim_start().starts_with("<network"))
+    installer::resembles_config(text)
+        || text
+            .lines()
+            .any(|line| line.trim_start().starts_with("<network"))
 }

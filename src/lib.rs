@@ -1,6 +1,8 @@
-//! Approves kubelet CSRs on bare metal by checking them against host inventory, and explains the rest.
+//! Approves kubelet CSRs on bare metal by checking them against host inventory, and explains the
+//! rest.
 //!
-//! This crate is the command line. The `rules` crate decides, and the `writer` crate writes approvals.
+//! This crate is the command line. The `rules` crate decides, and the `writer` crate writes
+//! approvals.
 
 #![warn(unreachable_pub)]
 

@@ -11,7 +11,11 @@ use crate::policy_document::{CommentedValue, PolicyDocument};
 
 /// Its serialization is part of the stored format of saved fixes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+#[serde(
+    tag = "type",
+    rename_all = "camelCase",
+    rename_all_fields = "camelCase"
+)]
 pub enum PolicyAddition {
     Domain { domain: Name },
     AddressRange { range: String },
@@ -36,17 +40,27 @@ impl PolicyAddition {
     /// `None` for a fix that is an annotation, a deletion or a recovery authorization.
     pub fn from_fix(fix: &Fix) -> Option<Self> {
         match fix {
-            Fix::TrustDomain(domain) => Some(Self::Domain { domain: domain.clone() }),
-            Fix::AddAddressRange(range) => Some(Self::AddressRange { range: range.to_string() }),
-            Fix::Declare { record, names, addresses } if !record.kind.supports_annotations() => {
-                Some(Self::Host(HostAddition {
-                    name: Name::parse_node_name(&record.name)?,
-                    names: names.clone(),
-                    addresses: addresses.clone(),
-                    join_until: None,
-                }))
-            }
-            Fix::ListHost { name, addresses, join_until } => Some(Self::Host(HostAddition {
+            Fix::TrustDomain(domain) => Some(Self::Domain {
+                domain: domain.clone(),
+            }),
+            Fix::AddAddressRange(range) => Some(Self::AddressRange {
+                range: range.to_string(),
+            }),
+            Fix::Declare {
+                record,
+                names,
+                addresses,
+            } if !record.kind.supports_annotations() => Some(Self::Host(HostAddition {
+                name: Name::parse_node_name(&record.name)?,
+                names: names.clone(),
+                addresses: addresses.clone(),
+                join_until: None,
+            })),
+            Fix::ListHost {
+                name,
+                addresses,
+                join_until,
+            } => Some(Self::Host(HostAddition {
                 name: name.clone(),
                 names: Vec::new(),
                 addresses: addresses.clone(),
@@ -63,7 +77,13 @@ impl HostAddition {
     pub fn list_values(&self) -> [(&'static str, Vec<Value>); 2] {
         [
             ("names", self.names.iter().map(|name| json!(name)).collect()),
-            ("addresses", self.addresses.iter().map(|address| json!(address)).collect()),
+            (
+                "addresses",
+                self.addresses
+                    .iter()
+                    .map(|address| json!(address))
+                    .collect(),
+            ),
         ]
     }
 
@@ -88,7 +108,12 @@ impl HostAddition {
 /// The index of each entry of `hosts` by its normalized name, which is also its index in the
 /// policy's document.
 pub fn index_host_entries(policy: &Policy) -> HashMap<Name, usize> {
-    policy.hosts.iter().enumerate().map(|(index, entry)| (entry.name.0.clone(), index)).collect()
+    policy
+        .hosts
+        .iter()
+        .enumerate()
+        .map(|(index, entry)| (entry.name.0.clone(), index))
+        .collect()
 }
 
 /// Adds each addition to `document` under its comment. `policy` is the meaning of `document`.
@@ -100,12 +125,12 @@ pub fn add_to_document<'a>(
     let mut host_indexes = index_host_entries(policy);
     for (addition, comment) in additions {
         let item = match addition {
-            PolicyAddition::Domain { domain } => {
-                document.get_or_insert_list("domains").push_mut(CommentedValue::new(domain.as_str()))
-            }
-            PolicyAddition::AddressRange { range } => {
-                document.get_or_insert_list("addressRanges").push_mut(CommentedValue::new(range.as_str()))
-            }
+            PolicyAddition::Domain { domain } => document
+                .get_or_insert_list("domains")
+                .push_mut(CommentedValue::new(domain.as_str())),
+            PolicyAddition::AddressRange { range } => document
+                .get_or_insert_list("addressRanges")
+                .push_mut(CommentedValue::new(range.as_str())),
             PolicyAddition::TrustRegisteredNodes => {
                 let content = document.get_or_insert_value("trustRegisteredNodes");
                 content.value = Some(true.into());

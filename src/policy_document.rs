@@ -6,11 +6,13 @@ mod scan;
 
 use std::fmt::Write;
 
-use rules::text;
+use rules::{
+    policy::{Policy, PolicyError, Renewal, value::ObjectPath},
+    text,
+};
 use serde_json::{Map, Value, json};
 
 use self::scan::Scan;
-use rules::policy::{Policy, PolicyError, Renewal, value::ObjectPath};
 
 /// The fields of a list item that come first.
 const FIELD_ORDER: [&str; 5] = ["name", "names", "addresses", "macs", "username"];
@@ -52,20 +54,32 @@ enum Placement {
 
 impl CommentedValue {
     pub fn new(value: impl Into<Value>) -> Self {
-        Self { value: Some(value.into()), ..Self::default() }
+        Self {
+            value: Some(value.into()),
+            ..Self::default()
+        }
     }
 
     pub fn add_comment(&mut self, comment: &str) {
-        self.comments.push((Placement::Above, format!(" {}", text::escape_text(comment))));
+        self.comments
+            .push((Placement::Above, format!(" {}", text::escape_text(comment))));
     }
 
     /// Escapes only what could end a comment or reorder a terminal's text, because a user's comment
     /// may be in any script.
     fn write_comments(&self, yaml: &mut String, placement: Placement, indent: &str) {
-        let is_unsafe =
-            |c: char| c.is_control() && c != '\t' || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        for (_, comment) in self.comments.iter().filter(|(own_placement, _)| *own_placement == placement) {
-            let escaped = comment.contains(is_unsafe).then(|| text::escape_text(comment));
+        let is_unsafe = |c: char| {
+            c.is_control() && c != '\t'
+                || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        };
+        for (_, comment) in self
+            .comments
+            .iter()
+            .filter(|(own_placement, _)| *own_placement == placement)
+        {
+            let escaped = comment
+                .contains(is_unsafe)
+                .then(|| text::escape_text(comment));
             _ = writeln!(yaml, "{indent}#{}", escaped.as_ref().unwrap_or(comment));
         }
     }
@@ -75,7 +89,15 @@ impl PolicyDocument {
     /// Returns the policy's meaning too.
     pub fn parse(yaml: &str) -> Result<(Self, Policy), PolicyError> {
         let yaml = yaml.trim_start_matches('\u{feff}');
-        let (policy, Scan { mut keys, mut comments, quoted_yaml, .. }) = (Policy::parse(yaml)?, Scan::new(yaml));
+        let (
+            policy,
+            Scan {
+                mut keys,
+                mut comments,
+                quoted_yaml,
+                ..
+            },
+        ) = (Policy::parse(yaml)?, Scan::new(yaml));
         let fields: Option<Map<String, Value>> =
             serde_saphyr::from_str_with_options(&quoted_yaml, rules::policy::build_yaml_options())?;
         let mut fields = fields.unwrap_or_default();
@@ -83,18 +105,31 @@ impl PolicyDocument {
         for (key, value) in [
             ("approveClient", policy.approve_client.into()),
             ("approveServing", policy.approve_serving.into()),
-            ("requireHostCredential", policy.require_host_credential.into()),
+            (
+                "requireHostCredential",
+                policy.require_host_credential.into(),
+            ),
             ("trustRegisteredNodes", policy.trust_registered_nodes.into()),
-            ("renewal", policy.renewal.as_ref().map_or_default(serialize_renewal)),
+            (
+                "renewal",
+                policy.renewal.as_ref().map_or_default(serialize_renewal),
+            ),
         ] {
             fields.entry(key).and_modify(|field| *field = value);
         }
         // A YAML merge key can add keys that the text does not have at its top level.
         keys.extend(fields.keys().cloned());
-        let mut take_comments = |key: &str, index| comments.remove(&(key.to_owned(), index)).unwrap_or_default();
+        let mut take_comments = |key: &str, index| {
+            comments
+                .remove(&(key.to_owned(), index))
+                .unwrap_or_default()
+        };
         let build_section = |key: String| {
             let mut value = fields.remove(&key);
-            let items = value.as_mut().and_then(Value::as_array_mut).map_or_default(std::mem::take);
+            let items = value
+                .as_mut()
+                .and_then(Value::as_array_mut)
+                .map_or_default(std::mem::take);
             let items = (items.into_iter().enumerate())
                 .map(|(index, item)| CommentedValue {
                     comments: take_comments(&key, Some(index)),
@@ -102,24 +137,42 @@ impl PolicyDocument {
                 })
                 .collect();
             Section {
-                content: CommentedValue { comments: take_comments(&key, None), value, ..CommentedValue::default() },
+                content: CommentedValue {
+                    comments: take_comments(&key, None),
+                    value,
+                    ..CommentedValue::default()
+                },
                 items,
                 key,
             }
         };
         let mut sections: Vec<_> = keys.into_iter().map(build_section).collect();
-        sections.retain(|Section { content, .. }| content.value.is_some() || !content.comments.is_empty());
+        sections.retain(|Section { content, .. }| {
+            content.value.is_some() || !content.comments.is_empty()
+        });
         // The final comments, and those whose values are under a merge key.
-        let comments = comments.into_values().flatten().map(|(_, comment)| (Placement::Above, comment)).collect();
-        sections
-            .push(Section { content: CommentedValue { comments, ..CommentedValue::default() }, ..Section::default() });
+        let comments = comments
+            .into_values()
+            .flatten()
+            .map(|(_, comment)| (Placement::Above, comment))
+            .collect();
+        sections.push(Section {
+            content: CommentedValue {
+                comments,
+                ..CommentedValue::default()
+            },
+            ..Section::default()
+        });
         Ok((Self { sections }, policy))
     }
 
     fn get_or_insert_section(&mut self, key: &str) -> &mut Section {
         match self.sections.iter().position(|section| section.key == key) {
             Some(index) => &mut self.sections[index],
-            None => self.sections.push_mut(Section { key: key.into(), ..Section::default() }),
+            None => self.sections.push_mut(Section {
+                key: key.into(),
+                ..Section::default()
+            }),
         }
     }
 
@@ -139,19 +192,34 @@ impl PolicyDocument {
     /// Replaces `key`, if it has a value, with comments that start with `explanation`.
     pub fn comment_out(&mut self, key: &str, explanation: &str) {
         let section = self.get_or_insert_section(key);
-        if section.items.is_empty() && section.content.value.as_ref().is_none_or(|value| !value.is_object()) {
+        if section.items.is_empty()
+            && section
+                .content
+                .value
+                .as_ref()
+                .is_none_or(|value| !value.is_object())
+        {
             return;
         }
         let mut content = CommentedValue::default();
         content.add_comment(explanation);
-        section.render_yaml().lines().for_each(|line| content.add_comment(line));
-        *section = Section { key: key.into(), content, items: Vec::new() };
+        section
+            .render_yaml()
+            .lines()
+            .for_each(|line| content.add_comment(line));
+        *section = Section {
+            key: key.into(),
+            content,
+            items: Vec::new(),
+        };
     }
 
     /// For the comments of an earlier draft, which the next one repeats or outdates.
     pub fn remove_comments(&mut self, is_generated: impl Fn(&str) -> bool) {
         for section in &mut self.sections {
-            for CommentedValue { comments, .. } in section.items.iter_mut().chain([&mut section.content]) {
+            for CommentedValue { comments, .. } in
+                section.items.iter_mut().chain([&mut section.content])
+            {
                 comments.retain(|(_, comment)| !is_generated(comment.trim()));
             }
         }
@@ -159,8 +227,15 @@ impl PolicyDocument {
 
     /// `header` is comment lines. They are not repeated if the document has them.
     pub fn render_yaml(mut self, header: &str) -> String {
-        self.remove_comments(|comment| header.lines().any(|line| line.strip_prefix("# ") == Some(comment)));
-        let has_key = self.sections.iter().any(|section| section.content.value.is_some() || !section.items.is_empty());
+        self.remove_comments(|comment| {
+            header
+                .lines()
+                .any(|line| line.strip_prefix("# ") == Some(comment))
+        });
+        let has_key = self
+            .sections
+            .iter()
+            .any(|section| section.content.value.is_some() || !section.items.is_empty());
         let sections: String = self.sections.iter().map(Section::render_yaml).collect();
         // A policy must be a mapping.
         [header, &sections, if has_key { "" } else { "{}\n" }].concat()
@@ -169,7 +244,14 @@ impl PolicyDocument {
 
 impl Section {
     fn render_yaml(&self) -> String {
-        let (mut yaml, Self { key, content, items }) = (String::new(), self);
+        let (
+            mut yaml,
+            Self {
+                key,
+                content,
+                items,
+            },
+        ) = (String::new(), self);
         content.write_comments(&mut yaml, Placement::Above, "");
         _ = match &content.value {
             _ if !items.is_empty() => writeln!(yaml, "{key}:"),
@@ -184,8 +266,12 @@ impl Section {
         content.write_comments(&mut yaml, Placement::Below, "");
         for item in items {
             item.write_comments(&mut yaml, Placement::Above, "  ");
-            item.value.iter().for_each(|value| _ = writeln!(yaml, "  - {}", format_fields(value).join("\n    ")));
-            item.trailing_lines.iter().for_each(|line| _ = writeln!(yaml, "{line}"));
+            item.value.iter().for_each(|value| {
+                _ = writeln!(yaml, "  - {}", format_fields(value).join("\n    "));
+            });
+            item.trailing_lines
+                .iter()
+                .for_each(|line| _ = writeln!(yaml, "{line}"));
             item.write_comments(&mut yaml, Placement::Inside, "    ");
             item.write_comments(&mut yaml, Placement::Below, "  ");
         }
@@ -196,18 +282,34 @@ impl Section {
 fn serialize_renewal(renewal: &Renewal) -> Value {
     match renewal {
         Renewal::CaFile(path) => json!({"caFile": path.display().to_string()}),
-        Renewal::CaConfigMap(ObjectPath((namespace, name))) => json!({"caConfigMap": format!("{namespace}/{name}")}),
+        Renewal::CaConfigMap(ObjectPath((namespace, name))) => {
+            json!({"caConfigMap": format!("{namespace}/{name}")})
+        }
     }
 }
 
 /// `KEY: VALUE` for each field of a mapping, or else the value itself.
 pub fn format_fields(value: &Value) -> Vec<String> {
-    let Value::Object(fields) = value else { return vec![value.to_string()] };
+    let Value::Object(fields) = value else {
+        return vec![value.to_string()];
+    };
     let mut fields: Vec<_> = fields.iter().collect();
-    fields.sort_by_key(|(key, _)| FIELD_ORDER.iter().position(|first| first == key).unwrap_or(usize::MAX));
+    fields.sort_by_key(|(key, _)| {
+        FIELD_ORDER
+            .iter()
+            .position(|first| first == key)
+            .unwrap_or(usize::MAX)
+    });
     let format_field = |(key, value): (_, &Value)| match value {
         Value::Array(items) => {
-            format!("{key}: [{}]", items.iter().map(Value::to_string).collect::<Vec<_>>().join(", "))
+            format!(
+                "{key}: [{}]",
+                items
+                    .iter()
+                    .map(Value::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         _ => format!("{key}: {value}"),
     };

@@ -30,12 +30,19 @@ pub enum Format {
     Wide,
 }
 
-/// Every string of a report must be escaped with `text::escape_text`, or be serialized with `serialize_exact_text`.
+/// Every string of a report must be escaped with `text::escape_text`, or be serialized with
+/// `serialize_exact_text`.
 pub trait Report: Serialize + Sized {
     fn write(&self, writer: &mut TextWriter);
 
-    /// Writes the report piece by piece. `width` is the terminal's. Without one, nothing is wrapped or omitted.
-    fn render_to(&self, format: Format, width: Option<usize>, output: &mut dyn Write) -> io::Result<()> {
+    /// Writes the report piece by piece. `width` is the terminal's. Without one, nothing is wrapped
+    /// or omitted.
+    fn render_to(
+        &self,
+        format: Format,
+        width: Option<usize>,
+        output: &mut dyn Write,
+    ) -> io::Result<()> {
         match format {
             Format::Table | Format::Markdown | Format::Wide => {
                 let mut writer = TextWriter::with_output(width, output);
@@ -47,10 +54,12 @@ pub trait Report: Serialize + Sized {
                 output.write_all(b"\n")
             }
             Format::Yaml => {
-                serde_saphyr::to_io_writer(&mut EscapingWriter { format, output }, self).map_err(|error| match error {
-                    serde_saphyr::ser::Error::IO { error } => error,
-                    other => io::Error::other(other),
-                })
+                serde_saphyr::to_io_writer(&mut EscapingWriter { format, output }, self).map_err(
+                    |error| match error {
+                        serde_saphyr::ser::Error::IO { error } => error,
+                        other => io::Error::other(other),
+                    },
+                )
             }
         }
     }
@@ -58,13 +67,18 @@ pub trait Report: Serialize + Sized {
     /// The whole report as a string.
     fn render(&self, format: Format, width: Option<usize>) -> Result<String, String> {
         let mut bytes = Vec::new();
-        self.render_to(format, width, &mut bytes).map_err(|error| error.to_string())?;
+        self.render_to(format, width, &mut bytes)
+            .map_err(|error| error.to_string())?;
         String::from_utf8(bytes).map_err(|error| error.to_string())
     }
 }
 
-/// For a value that scripts need unchanged, such as a CSR's name. YAML interprets escapes only inside double quotes.
-fn serialize_exact_text<S: serde::Serializer>(value: &str, serializer: S) -> Result<S::Ok, S::Error> {
+/// For a value that scripts need unchanged, such as a CSR's name. YAML interprets escapes only
+/// inside double quotes.
+fn serialize_exact_text<S: serde::Serializer>(
+    value: &str,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
     if value.chars().any(text::is_invisible) {
         serde_saphyr::DoubleQuoted(value).serialize(serializer)
     } else {
@@ -72,8 +86,8 @@ fn serialize_exact_text<S: serde::Serializer>(value: &str, serializer: S) -> Res
     }
 }
 
-/// Escapes the invisible characters that the serializers leave as they are, such as C1 and bidirectional controls.
-/// Both serializers write whole characters.
+/// Escapes the invisible characters that the serializers leave as they are, such as C1 and
+/// bidirectional controls. Both serializers write whole characters.
 struct EscapingWriter<'a> {
     format: Format,
     output: &'a mut dyn Write,
@@ -90,7 +104,9 @@ impl Write for EscapingWriter<'_> {
             } else if self.format == Format::Yaml {
                 write!(self.output, "\\U{:08x}", u32::from(c))?;
             } else {
-                c.encode_utf16(&mut [0; 2]).iter().try_for_each(|unit| write!(self.output, "\\u{unit:04x}"))?;
+                c.encode_utf16(&mut [0; 2])
+                    .iter()
+                    .try_for_each(|unit| write!(self.output, "\\u{unit:04x}"))?;
             }
         }
         Ok(bytes.len())

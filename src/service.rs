@@ -69,16 +69,30 @@ impl Service {
         }
         let (stop_election, stop_receiver) = oneshot::channel();
         let errors = Rc::new(ErrorLog::new(metrics.clone()));
-        let LoadedPolicy { settings, lookups, mut digest } = policy;
-        let mut events = Some(EventRecorder::new(self.clusters.main.clone(), &self.identity));
+        let LoadedPolicy {
+            settings,
+            lookups,
+            mut digest,
+        } = policy;
+        let mut events = Some(EventRecorder::new(
+            self.clusters.main.clone(),
+            &self.identity,
+        ));
         let mut election = None;
         let mut controller = match self.role {
             Role::Approver => Controller::start(&self.clusters, settings, lookups, format_summary),
             Role::Candidate(elector) => {
-                let (leadership, errors) = (Leadership::Elected(elector.subscribe()), errors.clone());
+                let (leadership, errors) =
+                    (Leadership::Elected(elector.subscribe()), errors.clone());
                 let task = elector.run(stop_receiver, move |error| errors.report_error(error));
                 election = Some(tokio::task::spawn_local(task));
-                Controller::start_with_leadership(&self.clusters, settings, lookups, format_summary, leadership)
+                Controller::start_with_leadership(
+                    &self.clusters,
+                    settings,
+                    lookups,
+                    format_summary,
+                    leadership,
+                )
             }
             Role::DryRun => {
                 events = None;
@@ -94,7 +108,8 @@ impl Service {
 
         let mut ticks = tokio::time::interval(STATUS_INTERVAL);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (mut shutdown, mut reloads) = (std::pin::pin!(shutdown), std::pin::pin!(reloads.fuse()));
+        let (mut shutdown, mut reloads) =
+            (std::pin::pin!(shutdown), std::pin::pin!(reloads.fuse()));
         loop {
             tokio::select! {
                 biased;

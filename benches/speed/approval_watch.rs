@@ -2,12 +2,12 @@
 
 use std::{collections::HashSet, time::Duration};
 
+use fixtures::Edit;
 use futures::{Stream, StreamExt};
 use rules::parse::PrunedValue;
 use serde_json::Value;
 
 use crate::{
-    fixtures::Edit,
     fleet::Fleet,
     floor,
     harness::{CSR_PATH, RUNTIME, TestCluster},
@@ -27,14 +27,21 @@ impl<'a> ApprovalWatch<'a> {
     pub fn start(cluster: &'a TestCluster) -> Self {
         let list = cluster.api.get(&format!("{CSR_PATH}?limit=1"));
         let resource_version = list["metadata"]["resourceVersion"].as_str().unwrap().into();
-        Self { cluster, csrs: Box::new(floor::watch_csrs(&cluster.api, resource_version)) }
+        Self {
+            cluster,
+            csrs: Box::new(floor::watch_csrs(&cluster.api, resource_version)),
+        }
     }
 
     pub fn wait_for_approvals(&mut self, csrs: &[Value]) {
         let mut pending_names: HashSet<_> = csrs.iter().map(Edit::get_name).collect();
         while !pending_names.is_empty() {
-            let next = RUNTIME.block_on(async { tokio::time::timeout(EVENT_TIMEOUT, self.csrs.next()).await });
-            let csr = next.ok().flatten().unwrap_or_else(|| panic!("{} CSRs were not approved", pending_names.len()));
+            let next = RUNTIME
+                .block_on(async { tokio::time::timeout(EVENT_TIMEOUT, self.csrs.next()).await });
+            let csr = next
+                .ok()
+                .flatten()
+                .unwrap_or_else(|| panic!("{} CSRs were not approved", pending_names.len()));
             if floor::is_approved(&csr) {
                 pending_names.remove(csr.get_text("metadata.name").unwrap());
             }

@@ -35,11 +35,20 @@ impl Approver<'_> {
                 floor.args(["--floor", kubeconfig]);
                 floor
             }
-            Self::Run => {
-                build_command(&["run", "--listen=127.0.0.1:0", "--log-format=json", "--kubeconfig", kubeconfig])
-            }
+            Self::Run => build_command(&[
+                "run",
+                "--listen=127.0.0.1:0",
+                "--log-format=json",
+                "--kubeconfig",
+                kubeconfig,
+            ]),
             Self::Approve => {
-                return MeasuredProcess::start_one_shot(&["approve", "--controller=none", "--kubeconfig", kubeconfig]);
+                return MeasuredProcess::start_one_shot(&[
+                    "approve",
+                    "--controller=none",
+                    "--kubeconfig",
+                    kubeconfig,
+                ]);
             }
             // No fleet has this many hosts, so it never exits before it is measured.
             Self::ApproveWait => build_command(&[
@@ -52,11 +61,16 @@ impl Approver<'_> {
             ]),
             Self::Peer(line) => {
                 let mut shell = Command::new("sh");
-                shell.args(["-c", &format!("exec {line}")]).env("KUBECONFIG", cluster.get_admin_kubeconfig());
+                shell
+                    .args(["-c", &format!("exec {line}")])
+                    .env("KUBECONFIG", cluster.get_admin_kubeconfig());
                 shell
             }
         };
-        MeasuredProcess { process: Process::start(command), usage_file: None }
+        MeasuredProcess {
+            process: Process::start(command),
+            usage_file: None,
+        }
     }
 }
 
@@ -72,23 +86,44 @@ impl MeasuredProcess {
     pub fn start_one_shot(args: &[&str]) -> Self {
         let (usage_file, binary) = (NamedTempFile::new().unwrap(), build_command(args));
         let mut time = Command::new("/usr/bin/time");
-        time.env_clear().args(["--quiet", "--format=%M", "--output"]).arg(usage_file.path());
+        time.env_clear()
+            .args(["--quiet", "--format=%M", "--output"])
+            .arg(usage_file.path());
         time.arg(binary.get_program()).args(args);
-        Self { process: Process::start(time), usage_file: Some(usage_file) }
+        Self {
+            process: Process::start(time),
+            usage_file: Some(usage_file),
+        }
     }
 
     /// The resident high-water mark in MiB. Waits for a one-shot command to exit, and asserts that
     /// it had no error.
     pub fn measure_peak_memory(&mut self) -> f64 {
-        let Some(usage_file) = &self.usage_file else { return read_memory(&self.process, "VmHWM") };
-        assert!(matches!(self.process.wait_for_exit(), 0 | 1), "the command failed");
-        std::fs::read_to_string(usage_file).unwrap().trim().parse::<f64>().unwrap() / 1024.0
+        let Some(usage_file) = &self.usage_file else {
+            return read_memory(&self.process, "VmHWM");
+        };
+        assert!(
+            matches!(self.process.wait_for_exit(), 0 | 1),
+            "the command failed"
+        );
+        std::fs::read_to_string(usage_file)
+            .unwrap()
+            .trim()
+            .parse::<f64>()
+            .unwrap()
+            / 1024.0
     }
 }
 
 /// A field of /proc/PID/status, in MiB.
 pub fn read_memory(process: &Process, field: &str) -> f64 {
     let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let kib = status.lines().find_map(|line| line.strip_prefix(field)?.split_whitespace().nth(1)?.parse::<f64>().ok());
+    let kib = status.lines().find_map(|line| {
+        line.strip_prefix(field)?
+            .split_whitespace()
+            .nth(1)?
+            .parse::<f64>()
+            .ok()
+    });
     kib.expect("the process is running") / 1024.0
 }

@@ -1,12 +1,11 @@
 //! Hosts and Nodes of a realistic size. Half of the hosts are new, and half have joined and are
 //! renewing.
 
-use serde_json::{Value, json};
-
-use crate::fixtures::{
-    DOMAIN, Edit, HostFixture, build_client_csr, build_openshift_config, build_serving_csr, minutes_ago,
-    with_creation_time,
+use fixtures::{
+    DOMAIN, Edit, HostFixture, build_client_csr, build_openshift_config, build_serving_csr,
+    minutes_ago, with_creation_time,
 };
+use serde_json::{Value, json};
 
 pub const HELD_PREFIX: &str = "held-";
 
@@ -44,30 +43,50 @@ fn with_images(node: Value) -> Value {
 impl Fleet {
     pub fn new(host_count: u16) -> Self {
         // Inventory has the whole name, so that any approver can admit these hosts.
-        let hosts: Vec<_> =
-            (0..host_count).map(HostFixture::new_recent).map(|host| host.clone().with_hostname(&host.fqdn)).collect();
+        let hosts: Vec<_> = (0..host_count)
+            .map(HostFixture::new_recent)
+            .map(|host| host.clone().with_hostname(&host.fqdn))
+            .collect();
         let (mut inventory, mut nodes, mut csrs) = Default::default();
         for (host, has_joined) in hosts.iter().zip([true, false].into_iter().cycle()) {
             let mut machine = host.build_machine();
             if has_joined {
-                machine = machine.with_field("status.nodeRef", json!({"kind": "Node", "name": host.fqdn}));
+                machine = machine
+                    .with_field("status.nodeRef", json!({"kind": "Node", "name": host.fqdn}));
                 Vec::push(&mut nodes, with_images(host.build_node()));
             }
-            Vec::extend(&mut inventory, [with_hardware_details(host.build_consumed_host(&machine)), machine]);
+            Vec::extend(
+                &mut inventory,
+                [
+                    with_hardware_details(host.build_consumed_host(&machine)),
+                    machine,
+                ],
+            );
             Vec::push(
                 &mut csrs,
                 with_creation_time(
-                    if has_joined { host.build_serving_csr() } else { host.build_client_csr() },
+                    if has_joined {
+                        host.build_serving_csr()
+                    } else {
+                        host.build_client_csr()
+                    },
                     minutes_ago(0),
                 ),
             );
         }
-        Self { hosts, inventory, nodes, csrs }
+        Self {
+            hosts,
+            inventory,
+            nodes,
+            csrs,
+        }
     }
 
     /// The serving request of a joined host, under a new name.
     pub fn build_renewal(&self, index: usize, name: &str) -> Value {
-        self.csrs[2 * index % (self.csrs.len() & !1).max(1)].clone().with_field("metadata.name", name)
+        self.csrs[2 * index % (self.csrs.len() & !1).max(1)]
+            .clone()
+            .with_field("metadata.name", name)
     }
 
     /// Alternately an unknown requestor's CSR, and a joined host's for an address that is not its
@@ -78,7 +97,8 @@ impl Fleet {
             0 => build_client_csr(&format!("unknown-{index}.{DOMAIN}")),
             _ => build_serving_csr(node, &[node, &format!("2001:db8:2::{:x}", index % 0xffff)]),
         };
-        with_creation_time(csr, minutes_ago(0)).with_field("metadata.name", format!("{HELD_PREFIX}{index}"))
+        with_creation_time(csr, minutes_ago(0))
+            .with_field("metadata.name", format!("{HELD_PREFIX}{index}"))
     }
 
     /// Of the hosts that have not joined.
@@ -87,6 +107,12 @@ impl Fleet {
     }
 
     pub fn list_objects(&self) -> Vec<Value> {
-        [&build_openshift_config()[..], &self.inventory, &self.nodes, &self.csrs].concat()
+        [
+            &build_openshift_config()[..],
+            &self.inventory,
+            &self.nodes,
+            &self.csrs,
+        ]
+        .concat()
     }
 }

@@ -14,14 +14,23 @@ const MAX_CONCURRENT_WRITES: usize = 8;
 
 /// Every version of every CSR from `resource_version` on. An empty one starts with the CSRs that
 /// exist.
-pub fn watch_csrs(api: &Api, mut resource_version: String) -> impl Stream<Item = PrunedValue> + Unpin + use<> {
+pub fn watch_csrs(
+    api: &Api,
+    mut resource_version: String,
+) -> impl Stream<Item = PrunedValue> + Unpin + use<> {
     let (api, (sender, receiver)) = (api.clone(), mpsc::unbounded());
     RUNTIME.spawn(async move {
         if resource_version.is_empty() {
-            let list: PrunedValue =
-                serde_json::from_str(&api.send_http_request(build_http_request("GET", CSR_PATH, &Value::Null)).await.1)
-                    .ok()?;
-            list.get_items().iter().try_for_each(|item| sender.unbounded_send(item.clone())).ok()?;
+            let list: PrunedValue = serde_json::from_str(
+                &api.send_http_request(build_http_request("GET", CSR_PATH, &Value::Null))
+                    .await
+                    .1,
+            )
+            .ok()?;
+            list.get_items()
+                .iter()
+                .try_for_each(|item| sender.unbounded_send(item.clone()))
+                .ok()?;
             resource_version = list.get_text("metadata.resourceVersion")?.into();
         }
         // The server drops a watcher that falls behind.
@@ -31,10 +40,14 @@ pub fn watch_csrs(api: &Api, mut resource_version: String) -> impl Stream<Item =
                 &format!("{CSR_PATH}?watch=true&resourceVersion={resource_version}"),
                 &Value::Null,
             );
-            let (mut body, mut buffer) = (api.client.send(watch).await.ok()?.into_body(), Vec::new());
+            let (mut body, mut buffer) =
+                (api.client.send(watch).await.ok()?.into_body(), Vec::new());
             while let Some(Ok(frame)) = body.frame().await {
                 buffer.extend_from_slice(frame.data_ref()?);
-                let complete_length = buffer.iter().rposition(|byte| *byte == b'\n').map_or(0, |index| index + 1);
+                let complete_length = buffer
+                    .iter()
+                    .rposition(|byte| *byte == b'\n')
+                    .map_or(0, |index| index + 1);
                 for event in serde_json::Deserializer::from_slice(&buffer[..complete_length])
                     .into_iter::<PrunedValue>()
                     .flatten()
@@ -60,18 +73,26 @@ pub fn is_approved(csr: &PrunedValue) -> bool {
 pub fn approve_blindly(kubeconfig: &str) {
     let config: Value = serde_json::from_slice(&std::fs::read(kubeconfig).unwrap()).unwrap();
     let get_text = |pointer| config.pointer(pointer).unwrap().as_str().unwrap();
-    let credentials = (get_text("/clusters/0/cluster/certificate-authority").as_ref(), get_text("/users/0/user/token"));
+    let credentials = (
+        get_text("/clusters/0/cluster/certificate-authority").as_ref(),
+        get_text("/users/0/user/token"),
+    );
     let api = Api::new(get_text("/clusters/0/cluster/server"), Some(credentials));
     let approval = json!({"status": {"conditions": [{"type": "Approved", "status": "True", "reason": "Blind"}]}});
-    let approver = watch_csrs(&api, String::new()).for_each_concurrent(MAX_CONCURRENT_WRITES, move |csr| {
-        let name = csr.get_text("metadata.name").filter(|name| !name.starts_with(HELD_PREFIX) && !is_approved(&csr));
-        let call = name.map(|name| build_http_request("PATCH", &format!("{CSR_PATH}/{name}/approval"), &approval));
-        let api = api.clone();
-        async move {
-            if let Some(call) = call {
-                api.send_http_request(call).await;
+    let approver =
+        watch_csrs(&api, String::new()).for_each_concurrent(MAX_CONCURRENT_WRITES, move |csr| {
+            let name = csr
+                .get_text("metadata.name")
+                .filter(|name| !name.starts_with(HELD_PREFIX) && !is_approved(&csr));
+            let call = name.map(|name| {
+                build_http_request("PATCH", &format!("{CSR_PATH}/{name}/approval"), &approval)
+            });
+            let api = api.clone();
+            async move {
+                if let Some(call) = call {
+                    api.send_http_request(call).await;
+                }
             }
-        }
-    });
+        });
     RUNTIME.block_on(RUNTIME.spawn(approver)).unwrap();
 }

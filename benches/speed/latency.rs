@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use fixtures::Edit;
+
 use crate::{
     approval_watch::ApprovalWatch,
     approver::Approver,
-    fixtures::Edit,
     harness::Tunnel,
     read::{READ_COMMANDS, load_pending_csrs, run_read_command},
     setup::{replace_csrs, start_cluster},
@@ -18,15 +19,26 @@ const ROUND_TRIP: Duration = Duration::from_millis(100);
 
 pub fn measure_lone_csrs(host_count: u16) {
     let (cluster, fleet) = start_cluster(host_count);
-    let (kubeconfig, client_csrs) = (cluster.create_approver_kubeconfig(), fleet.list_client_csrs());
+    let (kubeconfig, client_csrs) = (
+        cluster.create_approver_kubeconfig(),
+        fleet.list_client_csrs(),
+    );
     let [floor, run] = [Approver::Floor, Approver::Run].map(|approver| {
         replace_csrs(&cluster, &[]);
-        let (mut watch, _process) = (ApprovalWatch::start(&cluster), approver.start(&cluster, &kubeconfig));
+        let (mut watch, _process) = (
+            ApprovalWatch::start(&cluster),
+            approver.start(&cluster, &kubeconfig),
+        );
         watch.measure_approval(fleet.build_renewal(0, "warm-up"));
         let measure_pair = |index: usize| {
-            let client =
-                client_csrs[index % client_csrs.len()].clone().with_field("metadata.name", format!("client-{index}"));
-            [fleet.build_renewal(index, &format!("serving-{index}")), client].map(|csr| {
+            let client = client_csrs[index % client_csrs.len()]
+                .clone()
+                .with_field("metadata.name", format!("client-{index}"));
+            [
+                fleet.build_renewal(index, &format!("serving-{index}")),
+                client,
+            ]
+            .map(|csr| {
                 std::thread::sleep(IDLE_TIME);
                 watch.measure_approval(csr)
             })
@@ -36,7 +48,11 @@ pub fn measure_lone_csrs(host_count: u16) {
     });
     println!("| hosts | CSR | floor | run |");
     for (index, kind) in ["serving", "client"].into_iter().enumerate() {
-        println!("| {host_count} | {kind} | {:.2?} | {} |", floor[index], format_with_ratio(run[index], floor[index]));
+        println!(
+            "| {host_count} | {kind} | {:.2?} | {} |",
+            floor[index],
+            format_with_ratio(run[index], floor[index])
+        );
     }
 }
 
@@ -45,24 +61,38 @@ pub fn measure_lone_csrs(host_count: u16) {
 /// figure.
 pub fn measure_round_trips(host_count: u16) {
     let (cluster, fleet) = start_cluster(host_count);
-    let links = [Duration::ZERO, ROUND_TRIP].map(|round_trip| Tunnel::start_link(&cluster, round_trip));
+    let links =
+        [Duration::ZERO, ROUND_TRIP].map(|round_trip| Tunnel::start_link(&cluster, round_trip));
     let kubeconfigs = links.each_ref().map(|link| link.write_kubeconfig(&cluster));
-    let admin_kubeconfigs = links.each_ref().map(|link| link.write_token_kubeconfig(&cluster, "admin", "admin"));
+    let admin_kubeconfigs = links
+        .each_ref()
+        .map(|link| link.write_token_kubeconfig(&cluster, "admin", "admin"));
     let print_row = |label: &str, kubeconfigs: &[String; 2], measure: &dyn Fn(&str) -> Duration| {
         let [undelayed, delayed] = kubeconfigs.each_ref().map(|kubeconfig| measure(kubeconfig));
-        let [added, total] = [delayed.saturating_sub(undelayed), delayed].map(|time| time.div_duration_f64(ROUND_TRIP));
-        println!("| {host_count} | {label} | {undelayed:.2?} | {delayed:.2?} | {added:.1} | {total:.1} |");
+        let [added, total] = [delayed.saturating_sub(undelayed), delayed]
+            .map(|time| time.div_duration_f64(ROUND_TRIP));
+        println!(
+            "| {host_count} | {label} | {undelayed:.2?} | {delayed:.2?} | {added:.1} | {total:.1} \
+             |"
+        );
     };
-    println!("| hosts | command | no delay | {ROUND_TRIP:?} round trip | added round trips | total round trips |");
+    println!(
+        "| hosts | command | no delay | {ROUND_TRIP:?} round trip | added round trips | total \
+         round trips |"
+    );
     load_pending_csrs(&cluster, &fleet);
     for args in READ_COMMANDS.iter().chain([&&["history"][..]]) {
-        print_row(&args.join(" "), &kubeconfigs, &|kubeconfig| measure_median(|| run_read_command(args, kubeconfig)));
+        print_row(&args.join(" "), &kubeconfigs, &|kubeconfig| {
+            measure_median(|| run_read_command(args, kubeconfig))
+        });
     }
     // The controller's own role may not list Deployments, so only an administrator adopts its
     // settings.
-    print_row("hosts, adopting settings", &admin_kubeconfigs, &|kubeconfig| {
-        measure_median(|| run_read_command(&["hosts"], kubeconfig))
-    });
+    print_row(
+        "hosts, adopting settings",
+        &admin_kubeconfigs,
+        &|kubeconfig| measure_median(|| run_read_command(&["hosts"], kubeconfig)),
+    );
     let csrs = fleet.list_client_csrs();
     for approver in [Approver::Run, Approver::Approve] {
         let measure_drain = |kubeconfig: &str| {

@@ -7,8 +7,6 @@ mod approver;
 mod archive;
 mod backlog;
 mod credentials;
-#[path = "../../tests/suite/fixtures.rs"]
-mod fixtures;
 mod fleet;
 mod floor;
 #[path = "../../tests/suite/harness.rs"]
@@ -89,20 +87,39 @@ struct Args {
 }
 
 fn run_scenario(scenario: Scenario, args: &Args) {
-    let list_sizes = |defaults: &[u16]| if args.hosts.is_empty() { defaults.to_vec() } else { args.hosts.clone() };
-    let repeat = |default: u16, measure: &dyn Fn(u16)| list_sizes(&[default]).into_iter().for_each(measure);
+    let list_sizes = |defaults: &[u16]| {
+        if args.hosts.is_empty() {
+            defaults.to_vec()
+        } else {
+            args.hosts.clone()
+        }
+    };
+    let repeat =
+        |default: u16, measure: &dyn Fn(u16)| list_sizes(&[default]).into_iter().for_each(measure);
     let flood_size = usize::from(args.flood_size);
     // Ten times the size that the tests' floods have at 100 percent.
-    let measure_flood = |flood| repeat(100, &|host_count| oversized::measure_flood(flood, host_count, 10 * flood_size));
+    let measure_flood = |flood| {
+        repeat(100, &|host_count| {
+            oversized::measure_flood(flood, host_count, 10 * flood_size);
+        });
+    };
     println!("\n{scenario:?}");
     match scenario {
         Scenario::Backlog => {
-            backlog::measure_backlog(&list_sizes(&[1000, 5000]), args.rounds.into(), args.peer.as_deref());
+            backlog::measure_backlog(
+                &list_sizes(&[1000, 5000]),
+                args.rounds.into(),
+                args.peer.as_deref(),
+            );
         }
-        Scenario::Retries => repeat(10, &|host_count| retries::measure_retries(host_count, args.retries)),
+        Scenario::Retries => repeat(10, &|host_count| {
+            retries::measure_retries(host_count, args.retries);
+        }),
         Scenario::Lone => repeat(1000, &latency::measure_lone_csrs),
         Scenario::RoundTrips => repeat(400, &latency::measure_round_trips),
-        Scenario::Flood => repeat(1000, &|host_count| long_running::measure_held_flood(host_count, 100 * flood_size)),
+        Scenario::Flood => repeat(1000, &|host_count| {
+            long_running::measure_held_flood(host_count, 100 * flood_size);
+        }),
         Scenario::LongNames => measure_flood(Flood::LongNames),
         Scenario::Padding => measure_flood(Flood::Padding),
         Scenario::ManySans => measure_flood(Flood::ManySans),
@@ -122,7 +139,13 @@ fn main() {
         return floor::approve_blindly(kubeconfig);
     }
     if args.scenarios.is_empty() {
-        args.scenarios.extend(Scenario::value_variants().iter().filter(|scenario| **scenario != Scenario::Soak));
+        args.scenarios.extend(
+            Scenario::value_variants()
+                .iter()
+                .filter(|scenario| **scenario != Scenario::Soak),
+        );
     }
-    args.scenarios.iter().for_each(|scenario| run_scenario(*scenario, &args));
+    args.scenarios
+        .iter()
+        .for_each(|scenario| run_scenario(*scenario, &args));
 }

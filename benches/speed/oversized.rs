@@ -32,11 +32,18 @@ fn wait_until_log_is_idle(process: &Process) {
     }
 }
 
-fn measure_approver(cluster: &TestCluster, fleet: &Fleet, approver: Approver, label: &str) -> Measurement {
+fn measure_approver(
+    cluster: &TestCluster,
+    fleet: &Fleet,
+    approver: Approver,
+    label: &str,
+) -> Measurement {
     let label = format!("{label}-{}", approver.get_name());
     // Its name sorts after the flood's, so it is listed last.
-    let (legitimate, kubeconfig) =
-        (fleet.build_renewal(0, &format!("legitimate-{label}")), cluster.create_approver_kubeconfig());
+    let (legitimate, kubeconfig) = (
+        fleet.build_renewal(0, &format!("legitimate-{label}")),
+        cluster.create_approver_kubeconfig(),
+    );
     cluster.api.create(&legitimate);
     let mut watch = ApprovalWatch::start(cluster);
     let (started_at, mut process) = (Instant::now(), approver.start(cluster, &kubeconfig));
@@ -46,7 +53,12 @@ fn measure_approver(cluster: &TestCluster, fleet: &Fleet, approver: Approver, la
     if approver == Approver::Run {
         wait_until_log_is_idle(&process.process);
     }
-    Measurement { first_approval, p50, peak_mib: process.measure_peak_memory(), output: process.process.read_log() }
+    Measurement {
+        first_approval,
+        p50,
+        peak_mib: process.measure_peak_memory(),
+        output: process.process.read_log(),
+    }
 }
 
 /// Through the API server, which proves that it accepts them.
@@ -68,20 +80,31 @@ pub fn measure_flood(flood: Flood, host_count: u16, percent: usize) {
     if flood != Flood::Siblings {
         create_csrs(&cluster, &csrs);
     }
-    println!("{host_count} hosts, {} CSRs in the flood; ratios are to the same command without it", csrs.len());
-    println!("| approver | start to first approval | p50 | peak memory | longest line | lines | output |");
+    println!(
+        "{host_count} hosts, {} CSRs in the flood; ratios are to the same command without it",
+        csrs.len()
+    );
+    println!(
+        "| approver | start to first approval | p50 | peak memory | longest line | lines | output \
+         |"
+    );
     for (approver, idle) in approvers.into_iter().zip(baselines) {
         // Half of these get approved, so each approver needs them anew.
         if flood == Flood::Siblings {
             replace_csrs(&cluster, &csrs);
         }
-        let Measurement { first_approval, p50, peak_mib, output } =
-            measure_approver(&cluster, &fleet, approver, "flood");
+        let Measurement {
+            first_approval,
+            p50,
+            peak_mib,
+            output,
+        } = measure_approver(&cluster, &fleet, approver, "flood");
         println!(
             "| {} | {} | {} | {peak_mib:.1} MiB | {} B | {} | {} kB |",
             approver.get_name(),
             format_with_ratio(first_approval, idle.first_approval),
-            p50.zip(idle.p50).map_or_default(|(p50, idle)| format_with_ratio(p50, idle)),
+            p50.zip(idle.p50)
+                .map_or_default(|(p50, idle)| format_with_ratio(p50, idle)),
             output.lines().map(str::len).max().unwrap_or_default(),
             output.lines().count(),
             output.len() / 1000,

@@ -20,7 +20,8 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub(super) enum Command {
-    /// Create a credential for each host, write its files, and declare it as the host's only requestor
+    /// Create a credential for each host, write its files, and declare it as the host's only
+    /// requestor
     Create(create::Args),
     /// List each credential with its host and its state, also those whose host is gone
     List {
@@ -34,7 +35,9 @@ pub(super) enum Command {
 
 pub(super) async fn run(options: &Options, command: &Command) -> anyhow::Result<Exit> {
     let clusters = options.connect()?;
-    let store = Snapshot::load_live(options, options.build_settings()?, &clusters).await?.store;
+    let store = Snapshot::load_live(options, options.build_settings()?, &clusters)
+        .await?
+        .store;
     let accounts = host_credential::list_accounts(&clusters.main).await?;
     match command {
         Command::Create(args) => create::run(&clusters, &store, &accounts, args).await?,
@@ -50,8 +53,13 @@ pub(super) async fn run(options: &Options, command: &Command) -> anyhow::Result<
 /// A warning about the valid tokens whose host is gone. `None` also if the accounts cannot be
 /// read: the controller's role does not allow that.
 pub(super) async fn describe_orphans(clusters: &Clusters, store: &Store) -> Option<String> {
-    let entries = state::list_entries(store, &host_credential::list_accounts(&clusters.main).await.ok()?);
-    let orphans = entries.iter().filter(|entry| entry.state == CredentialState::Orphaned);
+    let entries = state::list_entries(
+        store,
+        &host_credential::list_accounts(&clusters.main).await.ok()?,
+    );
+    let orphans = entries
+        .iter()
+        .filter(|entry| entry.state == CredentialState::Orphaned);
     let host_ids: Vec<_> = orphans.map(|entry| &entry.host).collect();
     if host_ids.is_empty() {
         return None;

@@ -42,8 +42,8 @@ Examples:
   metal-csr-approver diagnose --from must-gather.tar.gz -o markdown
   metal-csr-approver diagnose --draft-policy > draft-policy.yaml
 
-Exit codes: 0 nothing is held, 1 something is held, 2 the job could not be done. --draft-policy exits 0 or 2, and \
---apply exits 1 only if it is interrupted.";
+Exit codes: 0 nothing is held, 1 something is held, 2 the job could not be done. --draft-policy \
+                        exits 0 or 2, and --apply exits 1 only if it is interrupted.";
 
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("output", output::accept_format(Format::Markdown)))]
@@ -86,7 +86,11 @@ fn read_dump(options: &Options, settings: Settings, source: &Source) -> anyhow::
     })
 }
 
-async fn read_live(options: &Options, settings: Settings, clusters: &Clusters) -> anyhow::Result<Reading> {
+async fn read_live(
+    options: &Options,
+    settings: Settings,
+    clusters: &Clusters,
+) -> anyhow::Result<Reading> {
     let client = &clusters.main;
     let (snapshot, other_approvers, saved_fixes) = tokio::join!(
         Snapshot::load_live(options, settings, clusters),
@@ -97,7 +101,10 @@ async fn read_live(options: &Options, settings: Settings, clusters: &Clusters) -
     Ok(Reading {
         cluster: client.get_server().to_owned(),
         other_approvers: other_approvers?,
-        approval_failures: retry_with_backoff(async || read_approval_failures(client, &snapshot.store).await).await?,
+        approval_failures: retry_with_backoff(async || {
+            read_approval_failures(client, &snapshot.store).await
+        })
+        .await?,
         saved_fixes: ignore_status(saved_fixes, &[403])?.flatten(),
         snapshot,
     })
@@ -108,27 +115,51 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         prompt::require_terminal()?;
     }
     let (settings, policy_text) = options.build_settings_with_text()?;
-    let clusters = if args.source.is_dump() { None } else { Some(options.connect()?) };
-    let Reading { snapshot, cluster, other_approvers, approval_failures, saved_fixes } = match &clusters {
+    let clusters = if args.source.is_dump() {
+        None
+    } else {
+        Some(options.connect()?)
+    };
+    let Reading {
+        snapshot,
+        cluster,
+        other_approvers,
+        approval_failures,
+        saved_fixes,
+    } = match &clusters {
         Some(clusters) => Box::pin(read_live(options, settings, clusters)).await?,
         None => read_dump(options, settings, &args.source)?,
     };
-    let Snapshot { mut store, lookups, now, settings_source } = snapshot;
-    lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
+    let Snapshot {
+        mut store,
+        lookups,
+        now,
+        settings_source,
+    } = snapshot;
+    lookups
+        .resolve_lookups(&mut store, |store| {
+            ClusterStatus::new(store, now).required_lookups
+        })
+        .await;
     let base_policy = settings_source.get_base_policy(policy_text.as_deref());
     let unused_fixes_note = describe_unused_fixes(saved_fixes.as_ref(), &settings_source);
 
     if args.draft_policy {
-        unused_fixes_note.iter().for_each(|note| output::print_diagnostic("note", note));
+        unused_fixes_note
+            .iter()
+            .for_each(|note| output::print_diagnostic("note", note));
         let plan = Plan::new(&store, now, &HashSet::new());
-        let draft = render_draft_policy(&store, &plan, &base_policy).context("cannot read the policy in effect")?;
+        let draft = render_draft_policy(&store, &plan, &base_policy)
+            .context("cannot read the policy in effect")?;
         Policy::parse(&draft).context("the drafted policy is invalid")?;
         return output::print_text(&draft).map(|()| Exit::Success);
     }
     if args.apply
         && let Some(clusters) = &clusters
     {
-        unused_fixes_note.iter().for_each(|note| output::print_diagnostic("note", note));
+        unused_fixes_note
+            .iter()
+            .for_each(|note| output::print_diagnostic("note", note));
         let inputs = apply::Inputs {
             options,
             clusters,
@@ -143,22 +174,34 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
         cluster,
         now,
         settings_source: settings_source.describe(),
-        other_approvers: OtherApprovers { cluster_flags: options.format_cluster_flags(), ..other_approvers },
+        other_approvers: OtherApprovers {
+            cluster_flags: options.format_cluster_flags(),
+            ..other_approvers
+        },
         approval_failures,
     };
     let mut report = DiagnosisReport::new(&store, &inputs);
     report.notes.extend(unused_fixes_note);
     if let Some(clusters) = &clusters {
-        report.notes.extend(super::credentials::describe_orphans(clusters, &store).await);
+        report
+            .notes
+            .extend(super::credentials::describe_orphans(clusters, &store).await);
     }
     match args.source.output {
         Format::Markdown => output::print_text(&render_markdown(&report))?,
         format => output::print_report(&report, format)?,
     }
-    Ok(if report.has_holds() { Exit::Held } else { Exit::Success })
+    Ok(if report.has_holds() {
+        Exit::Held
+    } else {
+        Exit::Success
+    })
 }
 
-fn describe_unused_fixes(config_map: Option<&ConfigMap>, settings_source: &SettingsSource) -> Option<String> {
+fn describe_unused_fixes(
+    config_map: Option<&ConfigMap>,
+    settings_source: &SettingsSource,
+) -> Option<String> {
     let has_none = SavedFixes::parse(config_map).is_ok_and(|fixes| fixes.is_empty());
     if has_none || settings_source.origin == SettingsOrigin::SavedFixes {
         return None;

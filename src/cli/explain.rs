@@ -32,40 +32,76 @@ pub(super) struct ExplainArgs {
 }
 
 pub(super) async fn run(options: &Options, args: &ExplainArgs) -> anyhow::Result<Exit> {
-    let Snapshot { mut store, lookups, now, .. } =
-        Snapshot::load(options, options.build_settings()?, &args.source).await?;
+    let Snapshot {
+        mut store,
+        lookups,
+        now,
+        ..
+    } = Snapshot::load(options, options.build_settings()?, &args.source).await?;
     let mut csr_name = parse_csr_name(&args.name).to_owned();
     if store.get_csrs().get(&csr_name).is_none() {
-        lookups.resolve_lookups(&mut store, |store| ClusterStatus::new(store, now).required_lookups).await;
+        lookups
+            .resolve_lookups(&mut store, |store| {
+                ClusterStatus::new(store, now).required_lookups
+            })
+            .await;
         let subjects = select_subjects(&store, std::slice::from_ref(&args.name)).context(
-            "there is no request of that name (Kubernetes deletes a CSR an hour after it is approved or denied)",
+            "there is no request of that name (Kubernetes deletes a CSR an hour after it is \
+             approved or denied)",
         )?;
         let Some(csr) = find_newest_csr(&store, &subjects[0]) else {
-            output::print_diagnostic("note", "no CSR matches it, so this is the output of `hosts`");
+            output::print_diagnostic(
+                "note",
+                "no CSR matches it, so this is the output of `hosts`",
+            );
             let report = HostsReport::from_selection(ClusterStatus::new(&store, now), &subjects);
             return output::print_report(&report, args.source.output).map(|()| Exit::Success);
         };
         csr_name = csr.name.to_string();
     }
     let list_required_lookups = |store: &Store| {
-        store.get_csrs().get(&csr_name).map_or_default(|csr| decision::evaluate_csr(store, csr).required_lookups)
+        store
+            .get_csrs()
+            .get(&csr_name)
+            .map_or_default(|csr| decision::evaluate_csr(store, csr).required_lookups)
     };
-    lookups.resolve_lookups(&mut store, list_required_lookups).await;
+    lookups
+        .resolve_lookups(&mut store, list_required_lookups)
+        .await;
     if let Some(csr) = store.get_csrs().get(&csr_name) {
-        output::print_report(&ExplainReport::new(&store, &decision::evaluate_csr(&store, csr)), args.source.output)?;
+        output::print_report(
+            &ExplainReport::new(&store, &decision::evaluate_csr(&store, csr)),
+            args.source.output,
+        )?;
     }
     Ok(Exit::Success)
 }
 
 /// The newest CSR of `subject` that waits for a decision, or else the newest of any.
 fn find_newest_csr<'a>(store: &'a Store, subject: &Subject) -> Option<&'a Csr> {
-    let csrs = store.get_csrs().iter().filter(|csr| csr.csr_type != CsrType::Other);
-    let decisions = csrs.map(|csr| decision::evaluate_csr(store, csr)).filter(|decision| {
-        decision.host.iter().chain(&decision.candidate_hosts).any(|host| subject.is_host(host))
-            || decision.csr.node.as_ref().is_some_and(|name| subject.is_node(name))
-    });
+    let csrs = store
+        .get_csrs()
+        .iter()
+        .filter(|csr| csr.csr_type != CsrType::Other);
+    let decisions = csrs
+        .map(|csr| decision::evaluate_csr(store, csr))
+        .filter(|decision| {
+            decision
+                .host
+                .iter()
+                .chain(&decision.candidate_hosts)
+                .any(|host| subject.is_host(host))
+                || decision
+                    .csr
+                    .node
+                    .as_ref()
+                    .is_some_and(|name| subject.is_node(name))
+        });
     let newest = decisions.max_by_key(|decision| {
-        (decision.csr.is_pending() && decision.ignore_reason.is_none(), decision.csr.spec.created_at)
+        (
+            decision.csr.is_pending() && decision.ignore_reason.is_none(),
+            decision.csr.spec.created_at,
+        )
     });
     newest.map(|decision| decision.csr)
 }

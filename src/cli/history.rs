@@ -75,35 +75,65 @@ impl Selection {
             [] => None,
             _ => Some(select_record_names(&records, selectors, load_snapshot).await?),
         };
-        Ok(Self { records, record_names, now })
+        Ok(Self {
+            records,
+            record_names,
+            now,
+        })
     }
 }
 
 async fn select_records(options: &Options, args: &Args) -> anyhow::Result<Selection> {
     if !args.source.is_dump() {
         let clusters = options.connect()?;
-        let load_snapshot = async || Snapshot::load_live(options, options.build_settings()?, &clusters).await;
-        return Selection::new(Records::Live(clusters.clone()), &args.hosts, Timestamp::now(), load_snapshot).await;
+        let load_snapshot =
+            async || Snapshot::load_live(options, options.build_settings()?, &clusters).await;
+        return Selection::new(
+            Records::Live(clusters.clone()),
+            &args.hosts,
+            Timestamp::now(),
+            load_snapshot,
+        )
+        .await;
     }
-    let filter = WholeObjectFilter { namespaces: vec![RECORD_NAMESPACE.into()], ..WholeObjectFilter::default() };
+    let filter = WholeObjectFilter {
+        namespaces: vec![RECORD_NAMESPACE.into()],
+        ..WholeObjectFilter::default()
+    };
     let settings = options.build_settings()?;
     let dump = args.source.read_dump(options, &settings, filter)?;
     if !dump.objects.kinds.contains(&Kind::AdmissionRecord) {
         warn_about_missing_records("no admission is shown");
     }
     let saved = parse_saved_records(&dump.objects.whole_objects);
-    let now = saved.iter().filter_map(HostHistory::get_latest_time).chain(dump.objects.latest_time).max();
+    let now = saved
+        .iter()
+        .filter_map(HostHistory::get_latest_time)
+        .chain(dump.objects.latest_time)
+        .max();
     let load_snapshot = async || Snapshot::from_dump(options, settings, dump);
-    Selection::new(Records::Saved(saved), &args.hosts, now.unwrap_or_default(), load_snapshot).await
+    Selection::new(
+        Records::Saved(saved),
+        &args.hosts,
+        now.unwrap_or_default(),
+        load_snapshot,
+    )
+    .await
 }
 
 pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> {
-    let Selection { records, record_names, now } = select_records(options, args).await?;
+    let Selection {
+        records,
+        record_names,
+        now,
+    } = select_records(options, args).await?;
     let period = resolve_period(args.since, args.until, now)?;
     let mut renderer = HistoryRenderer::new(args.source.output, output::get_terminal_width());
     let mut print_result = Ok(());
     let on_record = |mut history: HostHistory| {
-        let is_selected = record_names.as_ref().is_none_or(|names| names.contains(&history.record));
+        let is_selected = record_names
+            .as_ref()
+            .is_none_or(|names| names.contains(&history.record));
         if is_selected && print_result.is_ok() {
             history.retain_period(&period);
             let text = renderer.render_host(history).map_err(anyhow::Error::msg);
@@ -115,7 +145,13 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let invalid_count = renderer.invalid_count;
     output::print_text(&renderer.render_end())?;
     if invalid_count > 0 {
-        output::print_diagnostic("warning", &format!("found {}", text::format_count(invalid_count, "invalid record")));
+        output::print_diagnostic(
+            "warning",
+            &format!(
+                "found {}",
+                text::format_count(invalid_count, "invalid record")
+            ),
+        );
     }
     Ok(Exit::Success)
 }

@@ -41,20 +41,35 @@ pub(super) enum Command {
 pub(super) async fn run(options: &Options, command: &Command) -> anyhow::Result<Exit> {
     match command {
         Command::Check { file } => {
-            check_policy(file.as_ref().or(options.policy.as_ref()).context("name the policy file to check")?)?;
+            check_policy(
+                file.as_ref()
+                    .or(options.policy.as_ref())
+                    .context("name the policy file to check")?,
+            )?;
         }
         Command::Show { source } => show_policy(options, source).await?,
-        Command::Schema => output::print_text(&(serde_json::to_string_pretty(&schemars::schema_for!(Policy))? + "\n"))?,
+        Command::Schema => output::print_text(
+            &(serde_json::to_string_pretty(&schemars::schema_for!(Policy))? + "\n"),
+        )?,
     }
     Ok(Exit::Success)
 }
 
 fn check_policy(path: &Path) -> anyhow::Result<()> {
     let policy = read_policy(path)?;
-    list_warnings(&policy).iter().for_each(|warning| output::print_diagnostic("warning", warning));
-    let closed_clause = match policy.hosts.iter().filter(|host| host.join_until.is_none()).count() {
+    list_warnings(&policy)
+        .iter()
+        .for_each(|warning| output::print_diagnostic("warning", warning));
+    let closed_clause = match policy
+        .hosts
+        .iter()
+        .filter(|host| host.join_until.is_none())
+        .count()
+    {
         0 => String::new(),
-        count => format!(", {count} with no joinUntil, which only a host with no inventory object needs"),
+        count => {
+            format!(", {count} with no joinUntil, which only a host with no inventory object needs")
+        }
     };
     let host_count = text::format_count(policy.hosts.len(), "listed host");
     let summary = format!("{} is valid: {host_count}{closed_clause}.", path.display());
@@ -63,19 +78,27 @@ fn check_policy(path: &Path) -> anyhow::Result<()> {
 
 fn list_warnings(policy: &Policy) -> Vec<String> {
     let mut warnings = Vec::new();
-    for range in policy.address_ranges.iter().filter(|range| range.0.is_wider_than_site()) {
+    for range in policy
+        .address_ranges
+        .iter()
+        .filter(|range| range.0.is_wider_than_site())
+    {
         warnings.push(format!(
-            "addressRanges has {}: any node can get a certificate for any address in it that no other host or \
-             Node has. Narrow it to the hosts' DHCP pool.",
+            "addressRanges has {}: any node can get a certificate for any address in it that no \
+             other host or Node has. Narrow it to the hosts' DHCP pool.",
             range.0
         ));
     }
     for host in &policy.hosts {
         for address in &host.addresses {
-            if let Some(range) = policy.reserved_addresses.iter().find(|range| range.0.contains(&address.0)) {
+            if let Some(range) = policy
+                .reserved_addresses
+                .iter()
+                .find(|range| range.0.contains(&address.0))
+            {
                 warnings.push(format!(
-                    "host {} lists {}, which reservedAddresses reserves with {}, so its serving CSRs for that \
-                     address are held. Remove it from one of the two.",
+                    "host {} lists {}, which reservedAddresses reserves with {}, so its serving \
+                     CSRs for that address are held. Remove it from one of the two.",
                     host.name.0, address.0, range.0
                 ));
             }
@@ -96,8 +119,14 @@ async fn show_policy(options: &Options, source: &Source) -> anyhow::Result<()> {
         resolve_live_settings(options, settings, &options.connect()?).await?
     };
     let base = settings_source.get_base_policy(policy_text.as_deref());
-    let mut document = base.build_document(&settings.policy).context("cannot read the policy in effect")?;
-    document.remove_comments(|comment| SHOW_HEADER_PREFIXES.iter().any(|prefix| comment.starts_with(prefix)));
+    let mut document = base
+        .build_document(&settings.policy)
+        .context("cannot read the policy in effect")?;
+    document.remove_comments(|comment| {
+        SHOW_HEADER_PREFIXES
+            .iter()
+            .any(|prefix| comment.starts_with(prefix))
+    });
     let yaml = document.render_yaml(&format_header(&settings, &settings_source));
     if source.output != Format::Json {
         return output::print_text(&yaml);
@@ -115,12 +144,15 @@ async fn show_policy(options: &Options, source: &Source) -> anyhow::Result<()> {
 fn format_header(settings: &Settings, settings_source: &SettingsSource) -> String {
     let flags = format_flag("inventory-namespace", &settings.namespaces)
         + &format_flag("cluster-name", &settings.cluster_names);
-    let values = json!({"inventoryNamespaces": settings.namespaces, "clusterNames": settings.cluster_names});
+    let values =
+        json!({"inventoryNamespaces": settings.namespaces, "clusterNames": settings.cluster_names});
     let [source_prefix, unit_prefix, chart_prefix] = SHOW_HEADER_PREFIXES;
     let lines = [
         format!("{source_prefix} {}", settings_source.describe()),
         format!("{chart_prefix} {values}"),
         format!("{unit_prefix}{}", flags.trim_start()),
     ];
-    lines.map(|line| format!("# {}\n", text::escape_text(&line))).concat()
+    lines
+        .map(|line| format!("# {}\n", text::escape_text(&line)))
+        .concat()
 }

@@ -30,7 +30,12 @@ type FileSignature = Option<(u64, u64, i64, i64)>;
 
 fn read_signature(path: &Path) -> FileSignature {
     let metadata = path.metadata().ok().filter(std::fs::Metadata::is_file)?;
-    Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
+    Some((
+        metadata.ino(),
+        metadata.len(),
+        metadata.ctime(),
+        metadata.ctime_nsec(),
+    ))
 }
 
 struct PolicyFile<'a> {
@@ -43,15 +48,26 @@ struct PolicyFile<'a> {
 impl<'a> PolicyFile<'a> {
     fn read(path: &'a Path) -> Self {
         let signature = read_signature(path);
-        Self { path, signature, contents: read_policy_text(path).map_err(|error| error.to_string()) }
+        Self {
+            path,
+            signature,
+            contents: read_policy_text(path).map_err(|error| error.to_string()),
+        }
     }
 
     /// Updates `contents` to the next ones to load.
     async fn wait_for_change(&mut self, monitor: &mut WriteMonitor, hangups: &mut Signal) {
         let mut detector = ChangeDetector::new(self.contents.clone());
-        let mut latest = Self { path: self.path, signature: self.signature, contents: self.contents.clone() };
+        let mut latest = Self {
+            path: self.path,
+            signature: self.signature,
+            contents: self.contents.clone(),
+        };
         loop {
-            if tokio::time::timeout(POLL_INTERVAL, hangups.recv()).await.is_ok() {
+            if tokio::time::timeout(POLL_INTERVAL, hangups.recv())
+                .await
+                .is_ok()
+            {
                 *self = Self::read(self.path);
                 return;
             }
@@ -82,7 +98,13 @@ pub(super) struct PolicyLoader<'a> {
 
 impl<'a> PolicyLoader<'a> {
     pub(super) fn new(options: &'a Options) -> Self {
-        Self { options, file: options.policy.as_deref().map(|path| (WriteMonitor::new(path), PolicyFile::read(path))) }
+        Self {
+            options,
+            file: options
+                .policy
+                .as_deref()
+                .map(|path| (WriteMonitor::new(path), PolicyFile::read(path))),
+        }
     }
 
     /// Returns the settings, and the digest that identifies the policy.
@@ -93,7 +115,11 @@ impl<'a> PolicyLoader<'a> {
             policy = parse_policy(file.path, &policy_text)?;
             policy_digest = HEXLOWER.encode(&digest(&SHA256, policy_text.as_bytes()).as_ref()[..8]);
         }
-        Ok((self.options.merge_settings(policy, CommandTarget::Workstation)?, policy_digest))
+        Ok((
+            self.options
+                .merge_settings(policy, CommandTarget::Workstation)?,
+            policy_digest,
+        ))
     }
 
     /// Yields the policy after each change to its file's contents and each signal on `hangups`.
@@ -102,13 +128,19 @@ impl<'a> PolicyLoader<'a> {
         client: ApiClient,
         hangups: Signal,
     ) -> impl Stream<Item = Result<LoadedPolicy, String>> {
-        futures::stream::unfold((self, client, hangups), async |(mut loader, client, mut hangups)| {
-            let (monitor, file) = loader.file.as_mut()?;
-            file.wait_for_change(monitor, &mut hangups).await;
-            let result = loader.load_settings().and_then(|loaded| attach_lookups(loaded, &client));
-            let result = result.map_err(|error| text::escape_text(&text::format_error_chain(error.as_ref())));
-            Some((result, (loader, client, hangups)))
-        })
+        futures::stream::unfold(
+            (self, client, hangups),
+            async |(mut loader, client, mut hangups)| {
+                let (monitor, file) = loader.file.as_mut()?;
+                file.wait_for_change(monitor, &mut hangups).await;
+                let result = loader
+                    .load_settings()
+                    .and_then(|loaded| attach_lookups(loaded, &client));
+                let result = result
+                    .map_err(|error| text::escape_text(&text::format_error_chain(error.as_ref())));
+                Some((result, (loader, client, hangups)))
+            },
+        )
     }
 }
 
@@ -116,5 +148,9 @@ pub(super) fn attach_lookups(
     (settings, digest): (Settings, String),
     client: &ApiClient,
 ) -> anyhow::Result<LoadedPolicy> {
-    Ok(LoadedPolicy { lookups: Lookups::new(&settings.policy, Some(client.clone()))?, settings, digest })
+    Ok(LoadedPolicy {
+        lookups: Lookups::new(&settings.policy, Some(client.clone()))?,
+        settings,
+        digest,
+    })
 }

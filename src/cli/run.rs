@@ -56,9 +56,14 @@ pub(super) struct Args {
 /// family.
 fn parse_listen_address(text: &str) -> Result<SocketAddr, &'static str> {
     let parse = |(host, port): (&str, &str)| {
-        Some(SocketAddr::new(host.trim_matches(['[', ']']).parse().ok()?, port.parse().ok()?))
+        Some(SocketAddr::new(
+            host.trim_matches(['[', ']']).parse().ok()?,
+            port.parse().ok()?,
+        ))
     };
-    text.rsplit_once(':').and_then(parse).ok_or("expected IP:PORT, such as 0.0.0.0:9797 or [::1]:9797")
+    text.rsplit_once(':')
+        .and_then(parse)
+        .ok_or("expected IP:PORT, such as 0.0.0.0:9797 or [::1]:9797")
 }
 
 pub(super) async fn run(options: &Options, args: Args) -> anyhow::Result<Exit> {
@@ -68,7 +73,11 @@ pub(super) async fn run(options: &Options, args: Args) -> anyhow::Result<Exit> {
     let policy = attach_lookups(loaded, &clusters.main)?;
     start_logging(args.log_format);
     let listener = match args.listen {
-        Some(address) => Some(TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?),
+        Some(address) => Some(
+            TcpListener::bind(address)
+                .await
+                .with_context(|| format!("cannot listen on {address}"))?,
+        ),
         // The default port is optional, so that a second process on one machine can start.
         None => TcpListener::bind(DEFAULT_LISTEN)
             .await
@@ -86,25 +95,49 @@ pub(super) async fn run(options: &Options, args: Args) -> anyhow::Result<Exit> {
         Role::DryRun
     } else if args.leader_elect {
         let client = ApiClient::from_access(&options.get_lease_access())?;
-        Role::Candidate(Box::new(LeaderElector::new(client, args.lease_name, identity.clone())))
+        Role::Candidate(Box::new(LeaderElector::new(
+            client,
+            args.lease_name,
+            identity.clone(),
+        )))
     } else {
         Role::Approver
     };
-    let listen = listener.as_ref().and_then(|listener| listener.local_addr().ok()).map(|address| address.to_string());
-    tracing::info!(version = env!("CARGO_PKG_VERSION"), identity, listen, "starting");
+    let listen = listener
+        .as_ref()
+        .and_then(|listener| listener.local_addr().ok())
+        .map(|address| address.to_string());
+    tracing::info!(
+        version = env!("CARGO_PKG_VERSION"),
+        identity,
+        listen,
+        "starting"
+    );
     let reloads = loader.into_reloads(clusters.main.clone(), hangups);
-    Service { clusters, role, listener, identity }.run(policy, reloads, shutdown).await;
+    Service {
+        clusters,
+        role,
+        listener,
+        identity,
+    }
+    .run(policy, reloads, shutdown)
+    .await;
     Ok(Exit::Success)
 }
 
 fn start_logging(format: LogFormat) {
-    let layer =
-        tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr).log_internal_errors(false);
+    let layer = tracing_subscriber::fmt::layer()
+        .with_target(false)
+        .with_writer(std::io::stderr)
+        .log_internal_errors(false);
     let layer = match format {
         LogFormat::Text => layer.boxed(),
         LogFormat::Json => layer.json().flatten_event(true).boxed(),
     };
     // Our libraries' own messages repeat the errors that we report.
     let own_targets = Targets::new().with_target(env!("CARGO_CRATE_NAME"), tracing::Level::INFO);
-    tracing_subscriber::registry().with(layer).with(own_targets).init();
+    tracing_subscriber::registry()
+        .with(layer)
+        .with(own_targets)
+        .init();
 }

@@ -18,8 +18,12 @@ use writer::kubernetes::{Clusters, backoff::retry_with_backoff};
 
 use super::{
     controller_selection::{Candidates, select_controller},
-    controller_settings::{get_policy_text, locate_ca_file, parse_arguments, parse_controller_policy},
-    options::{CommandTarget, ControllerChoice, OPT_OUT_HINT, Options, POLICY_VARIABLE, list_policy_values},
+    controller_settings::{
+        get_policy_text, locate_ca_file, parse_arguments, parse_controller_policy,
+    },
+    options::{
+        CommandTarget, ControllerChoice, OPT_OUT_HINT, Options, POLICY_VARIABLE, list_policy_values,
+    },
     output,
 };
 use crate::{
@@ -45,7 +49,10 @@ impl fmt::Display for SettingsOrigin {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Defaults => f.write_str("the default settings"),
-            Self::SavedFixes => write!(f, "the saved fixes in ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME}"),
+            Self::SavedFixes => write!(
+                f,
+                "the saved fixes in ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME}"
+            ),
             Self::PolicyFlag { path } => write!(f, "policy {path}"),
             Self::Environment { path } => write!(f, "policy {path}, from {POLICY_VARIABLE}"),
             Self::Controller { deployment } => write!(f, "the settings of controller {deployment}"),
@@ -74,7 +81,11 @@ pub(super) struct SettingsSource {
 
 impl SettingsSource {
     pub(super) fn from_options(options: &Options) -> Self {
-        let origin = match options.policy.as_ref().map(|path| path.display().to_string()) {
+        let origin = match options
+            .policy
+            .as_ref()
+            .map(|path| path.display().to_string())
+        {
             Some(path) if options.is_policy_from_variable => SettingsOrigin::Environment { path },
             Some(path) => SettingsOrigin::PolicyFlag { path },
             None => SettingsOrigin::Defaults,
@@ -91,32 +102,55 @@ impl SettingsSource {
 
     /// `policy_text` is that of `--policy`.
     pub(super) fn get_base_policy<'a>(&'a self, policy_text: Option<&'a str>) -> BasePolicy<'a> {
-        let yaml = policy_text.or(self.adopted_policy_text.as_deref()).unwrap_or("{}");
-        BasePolicy { yaml, omitted_keys: &self.omitted_keys }
+        let yaml = policy_text
+            .or(self.adopted_policy_text.as_deref())
+            .unwrap_or("{}");
+        BasePolicy {
+            yaml,
+            omitted_keys: &self.omitted_keys,
+        }
     }
 
     /// Applies the saved inventory flags of `previous` to `settings`, if they have been removed
     /// since. They can restrict what is approved.
-    pub(super) fn keep_saved_inventory(&mut self, previous: &Self, options: &Options, settings: &mut Settings) {
-        let is_replaced = self.saved_inventory.is_some() || matches!(self.origin, SettingsOrigin::Controller { .. });
-        let (Some(flags), false) = (&previous.saved_inventory, is_replaced) else { return };
+    pub(super) fn keep_saved_inventory(
+        &mut self,
+        previous: &Self,
+        options: &Options,
+        settings: &mut Settings,
+    ) {
+        let is_replaced = self.saved_inventory.is_some()
+            || matches!(self.origin, SettingsOrigin::Controller { .. });
+        let (Some(flags), false) = (&previous.saved_inventory, is_replaced) else {
+            return;
+        };
         let mut options = options.clone();
         options.inherit_inventory_flags(flags);
-        let InventoryFlags { namespaces, cluster_names, .. } = options.get_inventory_flags();
+        let InventoryFlags {
+            namespaces,
+            cluster_names,
+            ..
+        } = options.get_inventory_flags();
         settings.namespaces = namespaces.into_iter().collect();
         settings.cluster_names = cluster_names;
         self.saved_inventory = Some(flags.clone());
-        self.notes.push("the removed inventory flags stay in effect".into());
+        self.notes
+            .push("the removed inventory flags stay in effect".into());
     }
 
     /// The origin and the notes.
     pub(super) fn describe(&self) -> String {
-        [vec![self.origin.to_string()], self.notes.clone()].concat().join("; ")
+        [vec![self.origin.to_string()], self.notes.clone()]
+            .concat()
+            .join("; ")
     }
 
     /// Prints nothing if the command line alone determines the settings.
     pub(super) fn print_note(&self) {
-        let is_evident = matches!(self.origin, SettingsOrigin::Defaults | SettingsOrigin::PolicyFlag { .. });
+        let is_evident = matches!(
+            self.origin,
+            SettingsOrigin::Defaults | SettingsOrigin::PolicyFlag { .. }
+        );
         if !is_evident || !self.notes.is_empty() {
             output::print_diagnostic("note", &format!("using {}", self.describe()));
         }
@@ -140,7 +174,11 @@ pub(super) async fn read_live_settings(
     settings: Settings,
     clusters: &Clusters,
 ) -> anyhow::Result<(Settings, SettingsSource)> {
-    let mut resolver = Resolver { options, source: SettingsSource::from_options(options), settings };
+    let mut resolver = Resolver {
+        options,
+        source: SettingsSource::from_options(options),
+        settings,
+    };
     resolver.settings.flags.server_address = parse_server_address(clusters.main.get_server());
     if options.policy.is_some() {
         return Ok(resolver.into_result());
@@ -156,20 +194,29 @@ pub(super) async fn read_live_settings(
         match saved {
             Err(error) if error.get_status_code() == Some(403) => {
                 // Their inventory flags can restrict what is approved.
-                ensure!(!options.forbids_fallback, "cannot read the saved fixes: {error}; pass --policy FILE");
-                resolver
-                    .source
-                    .notes
-                    .push(format!("cannot read saved fixes without permission to {}", error.operation));
+                ensure!(
+                    !options.forbids_fallback,
+                    "cannot read the saved fixes: {error}; pass --policy FILE"
+                );
+                resolver.source.notes.push(format!(
+                    "cannot read saved fixes without permission to {}",
+                    error.operation
+                ));
             }
-            result => resolver.adopt_saved_fixes(result?.as_ref(), Some(options.has_remote_inventory()))?,
+            result => resolver
+                .adopt_saved_fixes(result?.as_ref(), Some(options.has_remote_inventory()))?,
         }
     }
     Ok(resolver.into_result())
 }
 
 fn parse_server_address(url: &str) -> Option<IpAddr> {
-    address::parse_address(url.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']))
+    address::parse_address(
+        url.parse::<http::Uri>()
+            .ok()?
+            .host()?
+            .trim_matches(['[', ']']),
+    )
 }
 
 /// Like [`resolve_live_settings`], for the controllers and the saved fixes in a dump.
@@ -179,12 +226,19 @@ pub(super) fn resolve_dump_settings(
     candidates: &Candidates,
     saved: Option<&ConfigMap>,
 ) -> anyhow::Result<(Settings, SettingsSource)> {
-    let mut resolver = Resolver { options, source: SettingsSource::from_options(options), settings };
+    let mut resolver = Resolver {
+        options,
+        source: SettingsSource::from_options(options),
+        settings,
+    };
     if options.policy.is_none() {
         match resolver.adopt_from_dump(candidates, saved) {
             // A dump is often incomplete, and nothing is approved from it.
             Err(error) if options.get_named_controller().is_none() && !options.forbids_fallback => {
-                resolver.source.notes.push(text::format_error_chain(error.as_ref()));
+                resolver
+                    .source
+                    .notes
+                    .push(text::format_error_chain(error.as_ref()));
             }
             result => result?,
         }
@@ -211,25 +265,36 @@ impl Resolver<'_> {
         if options.controller == Some(ControllerChoice::None) {
             return Ok(None);
         }
-        let error =
-            match retry_with_backoff(async || Box::pin(Candidates::read_live(options, settings, clusters)).await).await
-            {
-                Ok(candidates) => return Ok(Some(candidates)),
-                Err(error) => error,
-            };
+        let error = match retry_with_backoff(async || {
+            Box::pin(Candidates::read_live(options, settings, clusters)).await
+        })
+        .await
+        {
+            Ok(candidates) => return Ok(Some(candidates)),
+            Err(error) => error,
+        };
         let may_use_defaults = options.controller.is_none() && !options.forbids_fallback;
         match error.get_status_code() {
             Some(403) if may_use_defaults => {
-                let note = format!("cannot look for a controller's without permission to {}", error.operation);
+                let note = format!(
+                    "cannot look for a controller's without permission to {}",
+                    error.operation
+                );
                 self.source.notes.push(note);
                 Ok(None)
             }
-            Some(403 | 500..) => bail!("cannot look for a controller's settings: {error}; {OPT_OUT_HINT}"),
+            Some(403 | 500..) => {
+                bail!("cannot look for a controller's settings: {error}; {OPT_OUT_HINT}")
+            }
             _ => Err(error.into()),
         }
     }
 
-    fn adopt_from_dump(&mut self, candidates: &Candidates, saved: Option<&ConfigMap>) -> anyhow::Result<()> {
+    fn adopt_from_dump(
+        &mut self,
+        candidates: &Candidates,
+        saved: Option<&ConfigMap>,
+    ) -> anyhow::Result<()> {
         if self.options.controller != Some(ControllerChoice::None) {
             self.adopt_controller(candidates)?;
         }
@@ -240,30 +305,44 @@ impl Resolver<'_> {
     }
 
     fn adopt_controller(&mut self, candidates: &Candidates) -> anyhow::Result<()> {
-        let Some(installation) = select_controller(self.options, candidates, &mut self.source.notes)? else {
+        let Some(installation) =
+            select_controller(self.options, candidates, &mut self.source.notes)?
+        else {
             return Ok(());
         };
         let id = installation.format_id();
         let read_controller = || {
             let controller = parse_arguments(installation)?.options;
-            ensure!(candidates.are_hosted || !controller.has_cluster_flag(), "it decides the CSRs of another cluster");
+            ensure!(
+                candidates.are_hosted || !controller.has_cluster_flag(),
+                "it decides the CSRs of another cluster"
+            );
             let policy_text = get_policy_text(installation, &controller)?;
-            Ok((parse_controller_policy(policy_text)?, policy_text, controller))
+            Ok((
+                parse_controller_policy(policy_text)?,
+                policy_text,
+                controller,
+            ))
         };
-        let (mut policy, policy_text, controller) = read_controller()
-            .map_err(|error| anyhow!("cannot adopt the settings of controller {id}: {error}; {OPT_OUT_HINT}"))?;
+        let (mut policy, policy_text, controller) = read_controller().map_err(|error| {
+            anyhow!("cannot adopt the settings of controller {id}: {error}; {OPT_OUT_HINT}")
+        })?;
         let flag_sources = controller.extend_policy(&mut policy, ValueSource::ControllerFlag);
         self.omit_unusable_keys(&mut policy, installation, candidates);
         if self.settings.recovery.is_some() && !(policy.approve_client && policy.approve_serving) {
             (policy.approve_client, policy.approve_serving) = (true, true);
-            self.source.notes.push("--recover overrides its approveClient and approveServing".into());
+            self.source
+                .notes
+                .push("--recover overrides its approveClient and approveServing".into());
         }
         let mut options = self.options.clone();
         // Namespaces and cluster names have a meaning only in the cluster that holds the inventory.
-        if candidates.is_dump || controller.has_remote_inventory() == options.has_remote_inventory() {
+        if candidates.is_dump || controller.has_remote_inventory() == options.has_remote_inventory()
+        {
             options.inherit_inventory_flags(&controller.get_inventory_flags());
         } else {
-            let note = "its inventory flags are not adopted, because it reads inventory from a different cluster";
+            let note = "its inventory flags are not adopted, because it reads inventory from a \
+                        different cluster";
             self.source.notes.push(note.into());
         }
         self.replace_settings(&options, policy)?;
@@ -276,23 +355,42 @@ impl Resolver<'_> {
     }
 
     /// Removes or replaces the settings of a controller that this process cannot use as written.
-    fn omit_unusable_keys(&mut self, policy: &mut Policy, installation: &Installation, candidates: &Candidates) {
-        let SettingsSource { notes, omitted_keys, .. } = &mut self.source;
+    fn omit_unusable_keys(
+        &mut self,
+        policy: &mut Policy,
+        installation: &Installation,
+        candidates: &Candidates,
+    ) {
+        let SettingsSource {
+            notes,
+            omitted_keys,
+            ..
+        } = &mut self.source;
         if candidates.are_hosted {
             notes.push("it runs in the inventory's cluster".into());
         }
         if candidates.is_dump {
-            omitted_keys.extend(std::mem::take(&mut policy.dns_servers).first().map(|_| "dnsServers"));
+            omitted_keys.extend(
+                std::mem::take(&mut policy.dns_servers)
+                    .first()
+                    .map(|_| "dnsServers"),
+            );
             omitted_keys.extend(policy.renewal.take().map(|_| "renewal"));
             if !omitted_keys.is_empty() {
                 notes.push("its dnsServers and renewal are not adopted from a dump".into());
             }
         } else if let Some(Renewal::CaFile(path)) = &policy.renewal {
             // Lookups read a ConfigMap from the cluster that holds the CSRs.
-            policy.renewal = if candidates.are_hosted { None } else { locate_ca_file(installation, path) };
+            policy.renewal = if candidates.are_hosted {
+                None
+            } else {
+                locate_ca_file(installation, path)
+            };
             omitted_keys.push("renewal");
             if policy.renewal.is_none() {
-                notes.push("its kubelet CA is a file in its pod: pass a copy with --kubelet-ca".into());
+                notes.push(
+                    "its kubelet CA is a file in its pod: pass a copy with --kubelet-ca".into(),
+                );
             }
         }
     }
@@ -310,14 +408,17 @@ impl Resolver<'_> {
         let context = || format!("cannot adopt {}", SettingsOrigin::SavedFixes);
         let policy_text = fixes.render_policy().with_context(context)?;
         let policy = Policy::parse(&policy_text).with_context(context)?;
-        let saved_sources: Vec<_> = list_policy_values(&policy).map(|value| (value, ValueSource::SavedFix)).collect();
+        let saved_sources: Vec<_> = list_policy_values(&policy)
+            .map(|value| (value, ValueSource::SavedFix))
+            .collect();
         let mut options = self.options.clone();
         if let Some(flags) = fixes.inventory.as_ref().map(|inventory| &inventory.value) {
             if has_remote_inventory.is_none_or(|is_remote| is_remote == flags.remote) {
                 options.inherit_inventory_flags(flags);
                 self.source.saved_inventory = Some(flags.clone());
             } else {
-                let note = "their inventory flags are not adopted, because they describe a different cluster";
+                let note = "their inventory flags are not adopted, because they describe a \
+                            different cluster";
                 self.source.notes.push(note.into());
             }
         }

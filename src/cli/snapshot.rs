@@ -32,7 +32,11 @@ pub(super) struct Snapshot {
 
 impl Snapshot {
     /// `settings` are those of the command line. A controller's settings are adopted here.
-    pub(super) async fn load(options: &Options, settings: Settings, source: &Source) -> anyhow::Result<Self> {
+    pub(super) async fn load(
+        options: &Options,
+        settings: Settings,
+        source: &Source,
+    ) -> anyhow::Result<Self> {
         if !source.is_dump() {
             return Self::load_live(options, settings, &options.connect()?).await;
         }
@@ -40,18 +44,39 @@ impl Snapshot {
         Self::from_dump(options, settings, dump)
     }
 
-    pub(super) fn from_dump(options: &Options, settings: Settings, dump: SavedCluster) -> anyhow::Result<Self> {
+    pub(super) fn from_dump(
+        options: &Options,
+        settings: Settings,
+        dump: SavedCluster,
+    ) -> anyhow::Result<Self> {
         let (store, now, settings_source) = dump.build_store(options, settings)?;
         require_one_cluster(&store)?;
-        Ok(Self { lookups: Lookups::new(&store.settings.policy, None)?, store, now, settings_source })
+        Ok(Self {
+            lookups: Lookups::new(&store.settings.policy, None)?,
+            store,
+            now,
+            settings_source,
+        })
     }
 
-    pub(super) async fn load_live(options: &Options, settings: Settings, clusters: &Clusters) -> anyhow::Result<Self> {
-        let (settings, settings_source) = resolve_live_settings(options, settings, clusters).await?;
-        let store = Cache::load(clusters, settings, ListOrder::new_concurrent()).await?.into_store();
+    pub(super) async fn load_live(
+        options: &Options,
+        settings: Settings,
+        clusters: &Clusters,
+    ) -> anyhow::Result<Self> {
+        let (settings, settings_source) =
+            resolve_live_settings(options, settings, clusters).await?;
+        let store = Cache::load(clusters, settings, ListOrder::new_concurrent())
+            .await?
+            .into_store();
         require_one_cluster(&store)?;
         let lookups = Lookups::new(&store.settings.policy, Some(clusters.main.clone()))?;
-        Ok(Self { store, lookups, now: Timestamp::now(), settings_source })
+        Ok(Self {
+            store,
+            lookups,
+            now: Timestamp::now(),
+            settings_source,
+        })
     }
 }
 
@@ -62,13 +87,19 @@ pub(super) fn require_one_cluster(store: &Store) -> anyhow::Result<()> {
     }
 }
 
-/// For each selector: the host that it names, or else a Node or a requested name that matches no host.
+/// For each selector: the host that it names, or else a Node or a requested name that matches no
+/// host.
 pub(super) fn select_subjects(store: &Store, selectors: &[String]) -> anyhow::Result<Vec<Subject>> {
     let subjects = selection::find_subjects(store, selectors.iter().map(String::as_str));
     let require_subject = |(subject, selector): (Option<Subject>, &String)| {
-        subject.ok_or_else(|| describe_invalid_selector(store, selection::strip_node_prefix(selector)))
+        subject
+            .ok_or_else(|| describe_invalid_selector(store, selection::strip_node_prefix(selector)))
     };
-    subjects.into_iter().zip(selectors).map(require_subject).collect()
+    subjects
+        .into_iter()
+        .zip(selectors)
+        .map(require_subject)
+        .collect()
 }
 
 /// The one host that `selector` names.
@@ -83,10 +114,18 @@ pub(super) fn select_host<'a>(store: &'a Store, selector: &str) -> anyhow::Resul
 fn describe_invalid_selector(store: &Store, selector: &str) -> anyhow::Error {
     let hosts = TrackingReader::new(store).list_selected_hosts(selector);
     if !hosts.is_empty() {
-        return anyhow!("{} could mean {}", text::quote_text(selector), text::format_list(hosts));
+        return anyhow!(
+            "{} could mean {}",
+            text::quote_text(selector),
+            text::format_list(hosts)
+        );
     }
     let all_hosts = store.get_inventory().list_hosts();
-    let similar = sort_names(all_hosts.filter(|host| host.get_key().name.contains(selector)).map(ToString::to_string));
+    let similar = sort_names(
+        all_hosts
+            .filter(|host| host.get_key().name.contains(selector))
+            .map(ToString::to_string),
+    );
     let hint = if similar.is_empty() {
         "`metal-csr-approver hosts` lists them".into()
     } else {

@@ -36,8 +36,12 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let own_settings = args.build_settings(options)?;
     let clusters = options.connect()?;
     let mut shutdown = pin!(listen_for_shutdown()?);
-    let mut wait =
-        Wait { args, clusters: &clusters, console: Console::new(args.source.output), started_at: Instant::now() };
+    let mut wait = Wait {
+        args,
+        clusters: &clusters,
+        console: Console::new(args.source.output),
+        started_at: Instant::now(),
+    };
 
     let mut last_error = format!("no response from {}", clusters.main.get_server());
     let resolved = tokio::select! {
@@ -53,13 +57,27 @@ pub(super) async fn run(options: &Options, args: &Args) -> anyhow::Result<Exit> 
     let lookups = Lookups::new(&settings.policy, Some(clusters.main.clone()))?;
     let mut controller = Controller::start(&clusters, settings, lookups, format_summary);
     let mut monitor = ProgressMonitor::new(args, &clusters);
-    let watcher = SettingsWatcher { options, clusters: &clusters, own_settings: &own_settings, source };
-    let result = wait.run_loop(&mut controller, &mut monitor, watcher.into_events(), shutdown).await;
+    let watcher = SettingsWatcher {
+        options,
+        clusters: &clusters,
+        own_settings: &own_settings,
+        source,
+    };
+    let result = wait
+        .run_loop(
+            &mut controller,
+            &mut monitor,
+            watcher.into_events(),
+            shutdown,
+        )
+        .await;
     // Also after an error, so that the approvals in flight are reported.
     controller.stop(&mut wait.console).await;
     wait.console.print_hold_counts();
     wait.console.clear_status_line();
-    let error = controller.get_sync_error().or(monitor.inputs_error.map(|error| error.to_string()));
+    let error = controller
+        .get_sync_error()
+        .or(monitor.inputs_error.map(|error| error.to_string()));
     let end = result?;
     if end != WaitEnd::Interrupted && error.is_none() {
         args.warn_about_unrecorded_user(&clusters.main).await;
@@ -90,7 +108,8 @@ impl Wait<'_> {
             };
             *last_error = error.to_string();
             self.console.on_error(&error, None);
-            self.console.print_progress(None, Some(last_error), self.started_at.elapsed());
+            self.console
+                .print_progress(None, Some(last_error), self.started_at.elapsed());
             sleep(get_retry_delay(retry_count, &error)).await;
             retry_count += 1;
         }
@@ -101,11 +120,13 @@ impl Wait<'_> {
         options: &Options,
         own_settings: Settings,
     ) -> anyhow::Result<(Settings, SettingsSource)> {
-        let (settings, source) = resolve_live_settings(options, own_settings, self.clusters).await?;
+        let (settings, source) =
+            resolve_live_settings(options, own_settings, self.clusters).await?;
         // The controller approves before the first evaluation, which would be too late to report a
         // misspelled `--except`.
         if self.args.has_recovery_exceptions() {
-            let cache = Cache::load(self.clusters, settings.clone(), ListOrder::new_concurrent()).await?;
+            let cache =
+                Cache::load(self.clusters, settings.clone(), ListOrder::new_concurrent()).await?;
             self.args.select_scope(cache.get_store())?;
         }
         Ok((settings, source))
@@ -143,7 +164,11 @@ impl Wait<'_> {
             if monitor.is_done() {
                 return Ok(WaitEnd::Done);
             }
-            self.console.print_progress(monitor.status.as_ref(), sync_error.as_deref(), self.started_at.elapsed());
+            self.console.print_progress(
+                monitor.status.as_ref(),
+                sync_error.as_deref(),
+                self.started_at.elapsed(),
+            );
             if has_timed_out {
                 return Ok(WaitEnd::TimedOut);
             }
@@ -151,25 +176,46 @@ impl Wait<'_> {
         }
     }
 
-    async fn apply_settings_event(&mut self, event: SettingsEvent, controller: &mut Controller) -> anyhow::Result<()> {
+    async fn apply_settings_event(
+        &mut self,
+        event: SettingsEvent,
+        controller: &mut Controller,
+    ) -> anyhow::Result<()> {
         self.console.clear_status_line();
         match event {
             SettingsEvent::Changed(settings, source) => {
-                output::print_diagnostic("note", &format!("the settings changed; using {}", source.describe()));
+                output::print_diagnostic(
+                    "note",
+                    &format!("the settings changed; using {}", source.describe()),
+                );
                 let lookups = Lookups::new(&settings.policy, Some(self.clusters.main.clone()))?;
-                controller.replace_settings(*settings, lookups, &mut self.console).await;
+                controller
+                    .replace_settings(*settings, lookups, &mut self.console)
+                    .await;
             }
             SettingsEvent::Unreadable(error) => {
-                output::print_diagnostic("warning", &format!("keeping the settings in effect: {error}"));
+                output::print_diagnostic(
+                    "warning",
+                    &format!("keeping the settings in effect: {error}"),
+                );
             }
         }
         Ok(())
     }
 
-    fn print_report(&mut self, end: WaitEnd, status: WaitStatus, error: Option<String>) -> anyhow::Result<Exit> {
+    fn print_report(
+        &mut self,
+        end: WaitEnd,
+        status: WaitStatus,
+        error: Option<String>,
+    ) -> anyhow::Result<Exit> {
         self.console.clear_status_line();
         let report = WaitReport::new(end, status, error, self.console.approved_count);
         output::print_report(&report, self.args.source.output)?;
-        Ok(if end == WaitEnd::Done { Exit::Success } else { Exit::Held })
+        Ok(if end == WaitEnd::Done {
+            Exit::Success
+        } else {
+            Exit::Held
+        })
     }
 }

@@ -17,7 +17,10 @@ use rules::{
 use writer::kubernetes::{ApiClient, ApiError, READ_TIMEOUT, ResourcePath, error::ignore_status};
 
 /// Sends no request unless a pending CSR passes, or may pass after a lookup.
-pub async fn read_approval_failures(client: &ApiClient, store: &Store) -> Result<ApprovalFailures, ApiError> {
+pub async fn read_approval_failures(
+    client: &ApiClient,
+    store: &Store,
+) -> Result<ApprovalFailures, ApiError> {
     let may_pass = |csr: &Csr| {
         let decision = decide_csr(store, csr);
         decision.get_verdict() == Verdict::Approve || !decision.required_lookups.is_empty()
@@ -25,9 +28,13 @@ pub async fn read_approval_failures(client: &ApiClient, store: &Store) -> Result
     if !store.get_csrs().iter().any(may_pass) {
         return Ok(ApprovalFailures::default());
     }
-    let selector = format!("involvedObject.kind=CertificateSigningRequest,reason={}", ApprovalFailures::EVENT_REASON);
+    let selector = format!(
+        "involvedObject.kind=CertificateSigningRequest,reason={}",
+        ApprovalFailures::EVENT_REASON
+    );
     // The Events of cluster-scoped objects are in `default`.
-    let list_events = ResourcePath::from_type::<Event>("default").list(&ListParams::default().fields(&selector));
+    let list_events =
+        ResourcePath::from_type::<Event>("default").list(&ListParams::default().fields(&selector));
     let get_namespace = ResourcePath::from_type::<Namespace>("").get(RECORD_NAMESPACE);
     let (events, namespace) = tokio::join!(
         Box::pin(client.send::<List<Event>>(list_events, READ_TIMEOUT)),
@@ -37,7 +44,10 @@ pub async fn read_approval_failures(client: &ApiClient, store: &Store) -> Result
     events.sort_by_key(|event| Reverse(event.metadata.creation_timestamp.clone()));
     let namespace = ignore_status(namespace, &[403, 404])?;
     Ok(ApprovalFailures {
-        events: events.into_iter().filter_map(|event| event.involved_object.name.zip(event.message)).collect(),
+        events: events
+            .into_iter()
+            .filter_map(|event| event.involved_object.name.zip(event.message))
+            .collect(),
         is_records_namespace_terminating: namespace
             .is_some_and(|namespace| namespace.metadata.deletion_timestamp.is_some()),
     })

@@ -22,13 +22,18 @@ pub async fn read_other_approvers(client: &ApiClient) -> Result<OtherApprovers, 
     let path = ResourcePath::from_type::<ConfigMap>(OtherApprovers::MACHINE_APPROVER_NAMESPACE);
     let (bindings, config_map) = tokio::join!(
         Box::pin(client.send::<List<ClusterRoleBinding>>(list_call, READ_TIMEOUT)),
-        Box::pin(client.send_optional::<ConfigMap>(path.get(OtherApprovers::MACHINE_APPROVER_CONFIG)))
+        Box::pin(
+            client.send_optional::<ConfigMap>(path.get(OtherApprovers::MACHINE_APPROVER_CONFIG))
+        )
     );
     let bindings = ignore_status(bindings, &[403])?.map(|list| list.items);
     Ok(OtherApprovers {
-        has_renewal_binding: bindings.as_ref().map(|bindings| bindings.iter().any(is_renewal_binding)),
+        has_renewal_binding: bindings
+            .as_ref()
+            .map(|bindings| bindings.iter().any(is_renewal_binding)),
         bindings: bindings.map(list_auto_approval_bindings),
-        is_machine_approver_disabled: ignore_status(config_map, &[403])?.map(is_client_approval_disabled),
+        is_machine_approver_disabled: ignore_status(config_map, &[403])?
+            .map(is_client_approval_disabled),
         cluster_flags: String::new(),
     })
 }
@@ -37,21 +42,32 @@ pub async fn read_other_approvers(client: &ApiClient) -> Result<OtherApprovers, 
 pub fn build_dump_filter() -> WholeObjectFilter {
     WholeObjectFilter {
         namespaces: vec![OtherApprovers::MACHINE_APPROVER_NAMESPACE.into()],
-        cluster_roles: vec![OtherApprovers::ROLE, OtherApprovers::RENEWAL_ROLE, DEFAULT_ROLE],
+        cluster_roles: vec![
+            OtherApprovers::ROLE,
+            OtherApprovers::RENEWAL_ROLE,
+            DEFAULT_ROLE,
+        ],
     }
 }
 
 pub fn find_saved_approvers(objects: &[Value]) -> OtherApprovers {
     let bindings = parse_saved_objects::<ClusterRoleBinding>(objects, "ClusterRoleBinding");
-    let is_complete = bindings.values().any(|binding| binding.role_ref.name == DEFAULT_ROLE);
+    let is_complete = bindings
+        .values()
+        .any(|binding| binding.role_ref.name == DEFAULT_ROLE);
     let has_renewal_binding = bindings.values().any(is_renewal_binding);
     let bindings = list_auto_approval_bindings(bindings.into_values());
-    let key = (OtherApprovers::MACHINE_APPROVER_NAMESPACE, OtherApprovers::MACHINE_APPROVER_CONFIG);
+    let key = (
+        OtherApprovers::MACHINE_APPROVER_NAMESPACE,
+        OtherApprovers::MACHINE_APPROVER_CONFIG,
+    );
     let config_map = parse_saved_objects::<ConfigMap>(objects, "ConfigMap").remove(&key);
     OtherApprovers {
         bindings: (is_complete || !bindings.is_empty()).then_some(bindings),
         has_renewal_binding: (is_complete || has_renewal_binding).then_some(has_renewal_binding),
-        is_machine_approver_disabled: config_map.is_some().then(|| is_client_approval_disabled(config_map)),
+        is_machine_approver_disabled: config_map
+            .is_some()
+            .then(|| is_client_approval_disabled(config_map)),
         cluster_flags: String::new(),
     }
 }
@@ -59,21 +75,40 @@ pub fn find_saved_approvers(objects: &[Value]) -> OtherApprovers {
 /// The value of `nodeClientCert.disabled`. OpenShift's approver treats a missing or invalid file as
 /// false.
 fn is_client_approval_disabled(config_map: Option<ConfigMap>) -> bool {
-    let yaml = config_map.and_then(|config_map| config_map.data?.remove("config.yaml")).unwrap_or_default();
-    serde_saphyr::from_str::<Value>(&yaml).is_ok_and(|config| config["nodeClientCert"]["disabled"] == true)
+    let yaml = config_map
+        .and_then(|config_map| config_map.data?.remove("config.yaml"))
+        .unwrap_or_default();
+    serde_saphyr::from_str::<Value>(&yaml)
+        .is_ok_and(|config| config["nodeClientCert"]["disabled"] == true)
 }
 
 fn is_renewal_binding(binding: &ClusterRoleBinding) -> bool {
     let mut subjects = binding.subjects.iter().flatten();
     binding.role_ref.name == OtherApprovers::RENEWAL_ROLE
-        && subjects.any(|subject| [NODES_GROUP, "system:authenticated"].contains(&subject.name.as_str()))
+        && subjects
+            .any(|subject| [NODES_GROUP, "system:authenticated"].contains(&subject.name.as_str()))
 }
 
 /// The name and subjects of each binding to [`OtherApprovers::ROLE`].
-fn list_auto_approval_bindings(bindings: impl IntoIterator<Item = ClusterRoleBinding>) -> Vec<(String, Vec<String>)> {
-    let bindings = bindings.into_iter().filter(|binding| binding.role_ref.name == OtherApprovers::ROLE);
+fn list_auto_approval_bindings(
+    bindings: impl IntoIterator<Item = ClusterRoleBinding>,
+) -> Vec<(String, Vec<String>)> {
+    let bindings = bindings
+        .into_iter()
+        .filter(|binding| binding.role_ref.name == OtherApprovers::ROLE);
     let list_subjects = |binding: ClusterRoleBinding| {
-        (binding.name_any(), binding.subjects.into_iter().flatten().map(|subject| subject.name).collect::<Vec<_>>())
+        (
+            binding.name_any(),
+            binding
+                .subjects
+                .into_iter()
+                .flatten()
+                .map(|subject| subject.name)
+                .collect::<Vec<_>>(),
+        )
     };
-    bindings.map(list_subjects).filter(|(_, subjects)| !subjects.is_empty()).collect()
+    bindings
+        .map(list_subjects)
+        .filter(|(_, subjects)| !subjects.is_empty())
+        .collect()
 }

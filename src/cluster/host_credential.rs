@@ -69,7 +69,8 @@ impl Credential {
         Some(Self {
             token: String::from_utf8(data.remove("token")?.0).ok()?,
             ca_bundle: data.remove("ca.crt")?.0,
-            created_at: Timestamp::from_second(secret.metadata.creation_timestamp?.0.as_second()).ok()?,
+            created_at: Timestamp::from_second(secret.metadata.creation_timestamp?.0.as_second())
+                .ok()?,
         })
     }
 }
@@ -87,7 +88,10 @@ pub async fn list_accounts(client: &ApiClient) -> Result<Vec<HostAccount>, ApiEr
     let list: List<ServiceAccount> = send(client, || path.list(&ListParams::default())).await?;
     let parse_account = |account: &ServiceAccount| {
         let host_id = account.annotations().get(HOST_ANNOTATION)?.clone();
-        Some(HostAccount { host_id, name: account.name_any() })
+        Some(HostAccount {
+            host_id,
+            name: account.name_any(),
+        })
     };
     let mut accounts: Vec<_> = list.items.iter().filter_map(parse_account).collect();
     accounts.sort();
@@ -96,7 +100,10 @@ pub async fn list_accounts(client: &ApiClient) -> Result<Vec<HostAccount>, ApiEr
 
 impl HostAccount {
     pub fn new(host_id: &str) -> Self {
-        Self { host_id: host_id.into(), name: format_record_name(host_id) }
+        Self {
+            host_id: host_id.into(),
+            name: format_record_name(host_id),
+        }
     }
 
     pub fn format_username(&self) -> String {
@@ -116,7 +123,10 @@ impl HostAccount {
             },
         }});
         let path = ResourcePath::from_type::<SubjectAccessReview>("");
-        match send::<SubjectAccessReview>(client, || path.create(&review)).await?.status {
+        match send::<SubjectAccessReview>(client, || path.create(&review))
+            .await?
+            .status
+        {
             Some(status) if status.allowed => Err(CredentialError::AutoApproved {
                 username: self.format_username(),
                 reason: text::truncate_text(&status.reason.unwrap_or_default(), 400),
@@ -125,13 +135,19 @@ impl HostAccount {
         }
     }
 
-    pub async fn read_credential(&self, client: &ApiClient) -> Result<Option<Credential>, ApiError> {
+    pub async fn read_credential(
+        &self,
+        client: &ApiClient,
+    ) -> Result<Option<Credential>, ApiError> {
         let secret = send_optional(client, || get_path::<Secret>().get(&self.name)).await?;
         Ok(secret.and_then(Credential::from_secret))
     }
 
     /// Creates the account and its Secret, and waits for kube-controller-manager to add the token.
-    pub async fn create_credential(&self, client: &ApiClient) -> Result<Credential, CredentialError> {
+    pub async fn create_credential(
+        &self,
+        client: &ApiClient,
+    ) -> Result<Credential, CredentialError> {
         // The Secret is not in the account's `secrets`: Kubernetes invalidates such a token after
         // a year without use.
         let account = json!({
@@ -147,7 +163,10 @@ impl HostAccount {
         let (path, deadline) = (get_path::<Secret>(), Instant::now() + TOKEN_TIMEOUT);
         while Instant::now() < deadline {
             // The token controller deletes the Secret if it has not seen the account yet.
-            match send_optional(client, || path.get(&self.name)).await?.map(Credential::from_secret) {
+            match send_optional(client, || path.get(&self.name))
+                .await?
+                .map(Credential::from_secret)
+            {
                 None => create_if_missing(client, &path, &secret).await?,
                 Some(None) => {}
                 Some(Some(credential)) => return Ok(credential),
@@ -169,8 +188,11 @@ impl HostAccount {
 
 /// The URL at which kubelets reach the API server, as OpenShift or kubeadm publishes it.
 pub async fn read_internal_server_url(clusters: &Clusters) -> Result<Option<String>, ApiError> {
-    let path = clusters.get_collection(Kind::Infrastructure).get_default_path();
-    let infrastructure: Option<Value> = send_optional(&clusters.main, || path.get("cluster")).await?;
+    let path = clusters
+        .get_collection(Kind::Infrastructure)
+        .get_default_path();
+    let infrastructure: Option<Value> =
+        send_optional(&clusters.main, || path.get("cluster")).await?;
     if let Some(url) = infrastructure.unwrap_or_default()["status"]["apiServerInternalURI"].as_str()
         && !url.is_empty()
     {

@@ -10,10 +10,14 @@ use jiff::Timestamp;
 use k8s_openapi::{List, api::core::v1::ConfigMap, apimachinery::pkg::apis::meta::v1::ObjectMeta};
 use kube::api::ListParams;
 use rules::{model::admission_record::RECORD_NAMESPACE, policy::PolicyError, text};
-use serde::{Deserialize, Serialize, de::DeserializeOwned, de::IgnoredAny};
+use serde::{
+    Deserialize, Serialize,
+    de::{DeserializeOwned, IgnoredAny},
+};
 use serde_json::{Value, json};
 use writer::kubernetes::{
-    ApiClient, ApiError, READ_TIMEOUT, ResourcePath, backoff::retry_with_backoff, claim::create_record_namespace,
+    ApiClient, ApiError, READ_TIMEOUT, ResourcePath, backoff::retry_with_backoff,
+    claim::create_record_namespace,
 };
 
 use crate::{
@@ -75,9 +79,12 @@ pub enum Update<'a> {
 impl SavedFixes {
     /// A missing ConfigMap has no fixes.
     pub fn parse(config_map: Option<&ConfigMap>) -> anyhow::Result<Self> {
-        let Some(config_map) = config_map else { return Ok(Self::default()) };
-        Self::parse_data(config_map.data.clone().unwrap_or_default())
-            .with_context(|| format!("invalid saved fixes in ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME}"))
+        let Some(config_map) = config_map else {
+            return Ok(Self::default());
+        };
+        Self::parse_data(config_map.data.clone().unwrap_or_default()).with_context(|| {
+            format!("invalid saved fixes in ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME}")
+        })
     }
 
     fn parse_data(mut data: BTreeMap<String, String>) -> anyhow::Result<Self> {
@@ -87,7 +94,8 @@ impl SavedFixes {
         let version = data.remove(VERSION_KEY).unwrap_or_default();
         ensure!(
             version == FORMAT_VERSION,
-            "data.{VERSION_KEY} is {}, expected {FORMAT_VERSION}: if a later release wrote it, upgrade this program",
+            "data.{VERSION_KEY} is {}, expected {FORMAT_VERSION}: if a later release wrote it, \
+             upgrade this program",
             text::quote_text(&version)
         );
         let mut fixes = Self::default();
@@ -96,7 +104,9 @@ impl SavedFixes {
                 fixes.inventory = Some(parse_value(key, value)?);
                 continue;
             }
-            let number = key.strip_prefix(FIX_KEY_PREFIX).and_then(|number| number.parse().ok());
+            let number = key
+                .strip_prefix(FIX_KEY_PREFIX)
+                .and_then(|number| number.parse().ok());
             let Some(number) = number.filter(|number| format_fix_key(*number) == *key) else {
                 bail!("unknown key data.{key}: expected {INVENTORY_KEY} or {FIX_KEY_PREFIX}NUMBER");
             };
@@ -113,7 +123,14 @@ impl SavedFixes {
     pub fn render_policy(&self) -> Result<String, PolicyError> {
         let (mut document, policy) = PolicyDocument::parse("{}")?;
         let additions = self.additions.iter().map(|(number, addition)| {
-            (&addition.value, format!("Saved as {}, {}.", format_fix_key(*number), addition.describe_confirmation()))
+            (
+                &addition.value,
+                format!(
+                    "Saved as {}, {}.",
+                    format_fix_key(*number),
+                    addition.describe_confirmation()
+                ),
+            )
         });
         add_to_document(&mut document, &policy, additions);
         Ok(document.render_yaml(""))
@@ -123,11 +140,17 @@ impl SavedFixes {
     fn build_data(&self, update: &Update) -> BTreeMap<String, String> {
         let mut data = BTreeMap::from([(VERSION_KEY.to_owned(), FORMAT_VERSION.to_owned())]);
         match update {
-            Update::SetInventory(flags) => _ = data.insert(INVENTORY_KEY.into(), json!(flags).to_string()),
+            Update::SetInventory(flags) => {
+                _ = data.insert(INVENTORY_KEY.into(), json!(flags).to_string());
+            }
             Update::AddFixes(additions) => {
                 let mut number = self.additions.keys().last().copied().unwrap_or(0);
                 for addition in *additions {
-                    if !self.additions.values().any(|saved| saved.value == addition.value) {
+                    if !self
+                        .additions
+                        .values()
+                        .any(|saved| saved.value == addition.value)
+                    {
                         number += 1;
                         data.insert(format_fix_key(number), json!(addition).to_string());
                     }
@@ -146,7 +169,11 @@ fn format_fix_key(number: u32) -> String {
 pub async fn read_config_map(client: &ApiClient) -> Result<Option<ConfigMap>, ApiError> {
     let selector = ListParams::default().fields(&format!("metadata.name={CONFIG_MAP_NAME}"));
     let path = ResourcePath::from_type::<ConfigMap>(RECORD_NAMESPACE);
-    let list = retry_with_backoff(async || client.send::<List<ConfigMap>>(path.list(&selector), READ_TIMEOUT).await);
+    let list = retry_with_backoff(async || {
+        client
+            .send::<List<ConfigMap>>(path.list(&selector), READ_TIMEOUT)
+            .await
+    });
     Ok(list.await?.items.pop())
 }
 
@@ -164,12 +191,18 @@ pub async fn save_update(client: &ApiClient, update: &Update<'_>) -> anyhow::Res
             data: Some(SavedFixes::parse(present.as_ref())?.build_data(update)),
             metadata: ObjectMeta {
                 name: Some(CONFIG_MAP_NAME.into()),
-                resource_version: present.as_ref().and_then(|present| present.metadata.resource_version.clone()),
+                resource_version: present
+                    .as_ref()
+                    .and_then(|present| present.metadata.resource_version.clone()),
                 ..ObjectMeta::default()
             },
             ..ConfigMap::default()
         };
-        let call = if present.is_some() { path.merge_patch(CONFIG_MAP_NAME, &patch) } else { path.create(&patch) };
+        let call = if present.is_some() {
+            path.merge_patch(CONFIG_MAP_NAME, &patch)
+        } else {
+            path.create(&patch)
+        };
         match client.send::<IgnoredAny>(call, READ_TIMEOUT).await {
             Ok(_) => return Ok(()),
             Err(error) if present.is_none() && error.get_status_code() == Some(404) => {
@@ -179,5 +212,8 @@ pub async fn save_update(client: &ApiClient, update: &Update<'_>) -> anyhow::Res
             Err(error) => return Err(error.into()),
         }
     }
-    bail!("ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME} changed during each of {MAX_WRITE_ATTEMPTS} writes")
+    bail!(
+        "ConfigMap {RECORD_NAMESPACE}/{CONFIG_MAP_NAME} changed during each of \
+         {MAX_WRITE_ATTEMPTS} writes"
+    )
 }

@@ -16,7 +16,8 @@ use rules::{
 };
 use serde::Deserialize;
 use writer::kubernetes::{
-    ApiClient, ApiError, Clusters, READ_TIMEOUT, ResourcePath, collection::ObjectState, error::ignore_status,
+    ApiClient, ApiError, Clusters, READ_TIMEOUT, ResourcePath, collection::ObjectState,
+    error::ignore_status,
 };
 
 use self::machine_owners::read_machine_owners;
@@ -44,20 +45,37 @@ impl InputsQuery {
 
     #[must_use]
     pub fn without_machine_owners(self) -> Self {
-        Self { namespaces: BTreeSet::new(), ..self }
+        Self {
+            namespaces: BTreeSet::new(),
+            ..self
+        }
     }
 
     pub async fn read_inputs(self) -> Result<WaitInputs, ApiError> {
         let machine_kinds = self.scope.kinds.iter().filter(|kind| kind.is_machine());
         let owner_reads = machine_kinds.flat_map(|kind| {
-            let read = |namespace| read_machine_owners(&self.clusters.inventory, *kind, namespace, &self.scope);
+            let read = |namespace| {
+                read_machine_owners(&self.clusters.inventory, *kind, namespace, &self.scope)
+            };
             self.namespaces.iter().map(String::as_str).map(read)
         });
-        let kubelet_config_read =
-            async { if self.is_openshift { Ok(false) } else { read_server_tls_bootstrap(&self.clusters.main).await } };
-        let (leases, owner_lists, has_server_tls_bootstrap) =
-            tokio::try_join!(read_leases(&self.clusters), try_join_all(owner_reads), kubelet_config_read)?;
-        let mut inputs = WaitInputs { leases, has_server_tls_bootstrap, ..WaitInputs::default() };
+        let kubelet_config_read = async {
+            if self.is_openshift {
+                Ok(false)
+            } else {
+                read_server_tls_bootstrap(&self.clusters.main).await
+            }
+        };
+        let (leases, owner_lists, has_server_tls_bootstrap) = tokio::try_join!(
+            read_leases(&self.clusters),
+            try_join_all(owner_reads),
+            kubelet_config_read
+        )?;
+        let mut inputs = WaitInputs {
+            leases,
+            has_server_tls_bootstrap,
+            ..WaitInputs::default()
+        };
         for list in owner_lists {
             inputs.machine_owners.extend(list.owners);
             inputs.forbidden_resources.extend(list.forbidden_resources);
@@ -73,7 +91,13 @@ async fn read_leases(clusters: &Clusters) -> Result<HashMap<Name, Timestamp>, Ap
             leases.extend(lease.renewed_at.map(|time| (lease.name, time)));
         }
     };
-    ignore_status(clusters.get_collection(Kind::NodeLease).list_objects(on_lease).await, &UNAVAILABLE_CODES)?;
+    ignore_status(
+        clusters
+            .get_collection(Kind::NodeLease)
+            .list_objects(on_lease)
+            .await,
+        &UNAVAILABLE_CODES,
+    )?;
     Ok(leases)
 }
 
@@ -85,7 +109,11 @@ async fn read_server_tls_bootstrap(client: &ApiClient) -> Result<bool, ApiError>
         server_tls_bootstrap: bool,
     }
     let call = ResourcePath::from_type::<ConfigMap>("kube-system").get("kubelet-config");
-    let config_map: Option<ConfigMap> = ignore_status(client.send(call, READ_TIMEOUT).await, &UNAVAILABLE_CODES)?;
-    let yaml = config_map.and_then(|config_map| config_map.data?.remove("kubelet")).unwrap_or_default();
-    Ok(serde_saphyr::from_str::<KubeletConfiguration>(&yaml).is_ok_and(|config| config.server_tls_bootstrap))
+    let config_map: Option<ConfigMap> =
+        ignore_status(client.send(call, READ_TIMEOUT).await, &UNAVAILABLE_CODES)?;
+    let yaml = config_map
+        .and_then(|config_map| config_map.data?.remove("kubelet"))
+        .unwrap_or_default();
+    Ok(serde_saphyr::from_str::<KubeletConfiguration>(&yaml)
+        .is_ok_and(|config| config.server_tls_bootstrap))
 }

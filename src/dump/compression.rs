@@ -46,7 +46,9 @@ pub(super) fn detect_format(header: &[u8]) -> io::Result<Format> {
         _ if archive::is_bz2(header) => Format::Compressed(Compression::Bzip2),
         _ if archive::is_zip(header) => Format::Zip,
         _ if archive::is_7z(header) || archive::is_rar(header) => {
-            return Err(io::Error::other("7z and RAR archives are not supported; unpack the archive first"));
+            return Err(io::Error::other(
+                "7z and RAR archives are not supported; unpack the archive first",
+            ));
         }
         _ => Format::Text,
     })
@@ -54,11 +56,18 @@ pub(super) fn detect_format(header: &[u8]) -> io::Result<Format> {
 
 /// Every decoder reads concatenated streams, as parallel compressors write them, and verifies
 /// checksums.
-pub(super) fn create_decoder<'a>(compression: Compression, reader: impl Read + 'a) -> Box<dyn Read + 'a> {
+pub(super) fn create_decoder<'a>(
+    compression: Compression,
+    reader: impl Read + 'a,
+) -> Box<dyn Read + 'a> {
     let reader = BufReader::with_capacity(BUFFER_BYTES, reader);
     match compression {
         Compression::Gzip => Box::new(GzipDecoder(Some(GzDecoder::new(reader)))),
-        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(reader, true, MAX_DECODER_MEMORY_KIB)),
+        Compression::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(
+            reader,
+            true,
+            MAX_DECODER_MEMORY_KIB,
+        )),
         Compression::Zstd => Box::new(ZstdDecoder::new(reader)),
         Compression::Bzip2 => Box::new(bzip2::bufread::MultiBzDecoder::new(reader)),
     }
@@ -72,14 +81,20 @@ impl UnpackedBytes {
     /// Fails if `byte_count` more bytes would exceed the limit.
     pub(super) fn check_limit(&self, byte_count: u64) -> io::Result<()> {
         if self.0.get().saturating_add(byte_count) > MAX_UNPACKED_BYTES {
-            let message = format!("the unpacked size exceeds the limit of {} GiB", MAX_UNPACKED_BYTES >> 30);
+            let message = format!(
+                "the unpacked size exceeds the limit of {} GiB",
+                MAX_UNPACKED_BYTES >> 30
+            );
             return Err(io::Error::new(io::ErrorKind::FileTooLarge, message));
         }
         Ok(())
     }
 
     pub(super) fn count_output<R: Read>(&self, decoder: R) -> CountingReader<R> {
-        CountingReader { decoder, total: self.clone() }
+        CountingReader {
+            decoder,
+            total: self.clone(),
+        }
     }
 }
 
@@ -104,7 +119,10 @@ pub(super) fn describe_corruption(error: io::Error) -> io::Error {
     if error.kind() == io::ErrorKind::FileTooLarge || message.starts_with(PREFIX) {
         return error;
     }
-    io::Error::other(format!("{PREFIX}: {}", rules::text::truncate_text(&message, 200)))
+    io::Error::other(format!(
+        "{PREFIX}: {}",
+        rules::text::truncate_text(&message, 200)
+    ))
 }
 
 /// flate2's `MultiGzDecoder` rejects the zero padding that macOS's tar appends when it writes to a
@@ -121,7 +139,12 @@ impl<R: BufRead> Read for GzipDecoder<R> {
             match member.get_mut().fill_buf()?.first() {
                 None => self.0 = None,
                 Some(0) => member.get_mut().consume(1),
-                Some(_) => self.0 = self.0.take().map(|member| GzDecoder::new(member.into_inner())),
+                Some(_) => {
+                    self.0 = self
+                        .0
+                        .take()
+                        .map(|member| GzDecoder::new(member.into_inner()));
+                }
             }
         }
         Ok(0)
@@ -149,8 +172,14 @@ impl<R: BufRead> ZstdDecoder<R> {
         }
         while !self.reader.fill_buf()?.is_empty() {
             match self.frame.reset(&mut self.reader) {
-                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame { length, .. })) => {
-                    io::copy(&mut self.reader.by_ref().take(length.into()), &mut io::sink())?;
+                Err(FrameDecoderError::ReadFrameHeaderError(ReadFrameHeaderError::SkipFrame {
+                    length,
+                    ..
+                })) => {
+                    io::copy(
+                        &mut self.reader.by_ref().take(length.into()),
+                        &mut io::sink(),
+                    )?;
                 }
                 result => return result.map(|()| true).map_err(io::Error::other),
             }
@@ -164,7 +193,9 @@ impl<R: BufRead> Read for ZstdDecoder<R> {
         while self.frame.can_collect() == 0 {
             if !self.frame.is_finished() {
                 let strategy = BlockDecodingStrategy::UptoBlocks(1);
-                self.frame.decode_blocks(&mut self.reader, strategy).map_err(io::Error::other)?;
+                self.frame
+                    .decode_blocks(&mut self.reader, strategy)
+                    .map_err(io::Error::other)?;
             } else if !self.start_next_frame()? {
                 return Ok(0);
             }

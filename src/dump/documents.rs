@@ -39,22 +39,34 @@ pub(super) struct ParsedFile {
 
 impl ParsedFile {
     pub(super) fn is_empty(&self) -> bool {
-        let has_content =
-            !self.kinds.is_empty() || !self.cluster_identifiers.is_empty() || !self.whole_objects.is_empty();
+        let has_content = !self.kinds.is_empty()
+            || !self.cluster_identifiers.is_empty()
+            || !self.whole_objects.is_empty();
         !has_content && self.warnings.is_empty() && self.unrelated_error.is_none()
     }
 }
 
 pub(super) fn parse_file(file: TextFile, options: &DumpOptions) -> Result<ParsedFile, DumpError> {
-    let TextFile { source, fragment: Fragment { bytes, position } } = file;
-    let text = input::read_text(&*bytes, MAX_FRAGMENT_BYTES).map_err(|error| source.make_error(error))?;
+    let TextFile {
+        source,
+        fragment: Fragment { bytes, position },
+    } = file;
+    let text =
+        input::read_text(&*bytes, MAX_FRAGMENT_BYTES).map_err(|error| source.make_error(error))?;
     drop(bytes);
     let text = redaction::replace_masks(text);
-    let mut parser = FileParser { text: &text, position, options, has_objects: false, file: ParsedFile::default() };
+    let mut parser = FileParser {
+        text: &text,
+        position,
+        options,
+        has_objects: false,
+        file: ParsedFile::default(),
+    };
     parser.file.name.clone_from(&source.name);
     let result = parser.parse_text(source.selection);
-    let lacks_required_objects =
-        source.selection == Selection::Required && position.is_first && parser.file.kinds.is_empty();
+    let lacks_required_objects = source.selection == Selection::Required
+        && position.is_first
+        && parser.file.kinds.is_empty();
     if lacks_required_objects && import::resembles_host_list(&text) {
         let cause = "this is a host list, not saved Kubernetes objects; convert it with `hosts \
                      --import FILE`, and pass a policy with --policy";
@@ -62,7 +74,9 @@ pub(super) fn parse_file(file: TextFile, options: &DumpOptions) -> Result<Parsed
     }
     // A must-gather has a file for each object.
     parser.file.objects.shrink_to_fit();
-    result.map(|()| parser.file).map_err(|cause| source.make_error(cause))
+    result
+        .map(|()| parser.file)
+        .map_err(|cause| source.make_error(cause))
 }
 
 struct FileParser<'a> {
@@ -90,10 +104,14 @@ impl FileParser<'_> {
             return self.parse_candidate();
         }
         let documents = self.parse_documents()?;
-        let is_structured =
-            documents.iter().any(|document| matches!(document, PrunedValue::Map(_) | PrunedValue::List(_)));
+        let is_structured = documents
+            .iter()
+            .any(|document| matches!(document, PrunedValue::Map(_) | PrunedValue::List(_)));
         self.visit_documents(documents)?;
-        if self.has_objects || !self.position.is_first || selection == Selection::Named && is_structured {
+        if self.has_objects
+            || !self.position.is_first
+            || selection == Selection::Named && is_structured
+        {
             return Ok(());
         }
         Err("line 1: expected Kubernetes objects as YAML or JSON, or an archive of them".into())
@@ -102,12 +120,16 @@ impl FileParser<'_> {
     fn parse_candidate(&mut self) -> Result<(), String> {
         if select::mentions_supported_kind(self.text) {
             match self.parse_documents() {
-                Err(cause) if select::has_only_unrelated_objects(self.text) => self.file.unrelated_error = Some(cause),
+                Err(cause) if select::has_only_unrelated_objects(self.text) => {
+                    self.file.unrelated_error = Some(cause);
+                }
                 result => self.visit_documents(result?)?,
             }
         } else if self.position.is_last && !self.position.is_first {
             // It shows whether a file whose other fragments have supported kinds is truncated.
-            let result = self.parse_documents().and_then(|documents| self.visit_documents(documents));
+            let result = self
+                .parse_documents()
+                .and_then(|documents| self.visit_documents(documents));
             self.file.unrelated_error = result.err();
         }
         Ok(())
@@ -121,10 +143,13 @@ impl FileParser<'_> {
         match syntax::parse_documents::<WholeObjects>(self.text, self.position.line_offset) {
             Ok(documents) => {
                 let objects = documents.into_iter().flat_map(|objects| objects.0);
-                self.file.whole_objects = objects.filter(|object| filter.includes_object(object)).collect();
+                self.file.whole_objects = objects
+                    .filter(|object| filter.includes_object(object))
+                    .collect();
             }
             Err(cause) => {
-                let message = format!("skipped its Deployments, ConfigMaps and ClusterRoleBindings: {cause}");
+                let message =
+                    format!("skipped its Deployments, ConfigMaps and ClusterRoleBindings: {cause}");
                 self.add_warning(WarningType::InvalidFile, &message);
             }
         }
@@ -135,14 +160,18 @@ impl FileParser<'_> {
     }
 
     fn visit_documents(&mut self, documents: Vec<PrunedValue>) -> Result<(), String> {
-        documents.into_iter().try_for_each(|document| self.visit_value(document, None))
+        documents
+            .into_iter()
+            .try_for_each(|document| self.visit_value(document, None))
     }
 
     /// An object that cannot be identified is an error, because skipping it could hide a Node or a
     /// host.
     fn visit_value(&mut self, mut value: PrunedValue, item_type: ItemType) -> Result<(), String> {
         if let PrunedValue::List(items) = value {
-            return items.into_iter().try_for_each(|item| self.visit_value(item, item_type));
+            return items
+                .into_iter()
+                .try_for_each(|item| self.visit_value(item, item_type));
         }
         let api_version = value.get_text("apiVersion").map(str::to_owned);
         let Some(kind_name) = value.get_text("kind") else {
@@ -154,12 +183,16 @@ impl FileParser<'_> {
             };
         };
         self.has_objects = true;
-        self.file.cluster_identifiers.extend(list_cluster_identifiers(None, &value));
+        self.file
+            .cluster_identifiers
+            .extend(list_cluster_identifiers(None, &value));
         let declared_type = parse::parse_kind(&value).zip(api_version.as_deref());
         if kind_name.ends_with("List") || declared_type.is_none() && !value.get_items().is_empty() {
             let is_unrelated = declared_type.is_none() && kind_name != "List";
             // A list of ConfigMaps or Leases may be from any namespace.
-            let kind = declared_type.map(|(kind, _)| kind).filter(|kind| kind.get_fixed_namespace().is_none());
+            let kind = declared_type
+                .map(|(kind, _)| kind)
+                .filter(|kind| kind.get_fixed_namespace().is_none());
             self.file.kinds.extend(kind);
             return match get_entry(&mut value, "items").map_or_default(std::mem::take) {
                 PrunedValue::List(items) => (items.into_iter())
@@ -185,11 +218,13 @@ impl FileParser<'_> {
         value: &PrunedValue,
     ) -> Result<(), String> {
         let letters = kind_name.trim_matches(|character: char| !character.is_alphanumeric());
-        let resources = Kind::list_api_kinds().filter(|kind| is_in_scope(*kind, value)).map(Kind::get_resource);
+        let resources = Kind::list_api_kinds()
+            .filter(|kind| is_in_scope(*kind, value))
+            .map(Kind::get_resource);
         // Every Cluster API provider adds kinds to this group, such as MetalMachine beside
         // Metal3Machine.
-        let is_closed_group =
-            api_version.is_some_and(|version| !version.starts_with("infrastructure.cluster.x-k8s.io/"));
+        let is_closed_group = api_version
+            .is_some_and(|version| !version.starts_with("infrastructure.cluster.x-k8s.io/"));
         let is_misspelling_of = |kind: &str| {
             let has_similar_length = kind.len().abs_diff(letters.len()) <= 1;
             kind.eq_ignore_ascii_case(letters)
@@ -199,7 +234,10 @@ impl FileParser<'_> {
             let Some(api_version) = api_version else {
                 return Err(self.describe_missing_field(kind_name, "apiVersion"));
             };
-            if resource.group.eq_ignore_ascii_case(select::get_api_group(api_version)) {
+            if resource
+                .group
+                .eq_ignore_ascii_case(select::get_api_group(api_version))
+            {
                 let [kind_name, api_version] = [kind_name, api_version].map(text::quote_text);
                 return Err(format!(
                     "invalid kind {kind_name} in apiVersion {api_version}: expected {} in API \
@@ -214,18 +252,26 @@ impl FileParser<'_> {
     fn check_untyped_value(&self, value: &PrunedValue) -> Result<(), String> {
         if value.get("apiVersion").is_some() && value.get("items").is_some() {
             let line = self.position.line_offset + self.text.lines().count();
-            return Err(format!("line {line}: the list has no kind; the file may be truncated"));
+            return Err(format!(
+                "line {line}: the list has no kind; the file may be truncated"
+            ));
         }
         match value.get_text("metadata.name").map(text::quote_text) {
-            Some(name) if self.file.name.contains("config/node/") => {
-                Err(format!("object {name} has no kind; {}", select::INSIGHTS_ERROR))
-            }
+            Some(name) if self.file.name.contains("config/node/") => Err(format!(
+                "object {name} has no kind; {}",
+                select::INSIGHTS_ERROR
+            )),
             Some(name) => Err(format!("object {name} has no kind")),
             None => Ok(()),
         }
     }
 
-    fn add_object(&mut self, kind: Kind, api_version: &str, mut value: PrunedValue) -> Result<(), String> {
+    fn add_object(
+        &mut self,
+        kind: Kind,
+        api_version: &str,
+        mut value: PrunedValue,
+    ) -> Result<(), String> {
         if !is_in_scope(kind, &value) {
             return Ok(());
         }
@@ -234,22 +280,40 @@ impl FileParser<'_> {
             return Err(self.describe_missing_field(resource.kind, "metadata.name"));
         };
         let version = api_version.rsplit('/').next().unwrap_or_default();
-        let Some(api_version_index) = resource.versions.iter().position(|supported| *supported == version) else {
-            let (found, expected) = (text::quote_text(api_version), resource.versions.join(" or "));
-            return Err(format!("{key} has the unsupported apiVersion {found}; expected version {expected}"));
+        let Some(api_version_index) = resource
+            .versions
+            .iter()
+            .position(|supported| *supported == version)
+        else {
+            let (found, expected) = (
+                text::quote_text(api_version),
+                resource.versions.join(" or "),
+            );
+            return Err(format!(
+                "{key} has the unsupported apiVersion {found}; expected version {expected}"
+            ));
         };
         if kind.is_inventory()
             && key.namespace.is_empty()
             && let Some(PrunedValue::Map(metadata)) = get_entry(&mut value, "metadata")
         {
             metadata.retain(|(key, _)| *key != "namespace");
-            metadata.push(("namespace", PrunedValue::Text(self.options.default_namespace.as_str().into())));
+            metadata.push((
+                "namespace",
+                PrunedValue::Text(self.options.default_namespace.as_str().into()),
+            ));
         }
         self.file.kinds.insert(kind);
-        self.file.cluster_identifiers.extend(list_cluster_identifiers(Some(kind), &value));
-        let Some(mut saved) = SavedObject::parse(kind, api_version_index, &value) else { return Ok(()) };
+        self.file
+            .cluster_identifiers
+            .extend(list_cluster_identifiers(Some(kind), &value));
+        let Some(mut saved) = SavedObject::parse(kind, api_version_index, &value) else {
+            return Ok(());
+        };
         if let Some(field) = redaction::find_redacted_field(&value) {
-            let message = format!("{key}: {field} is redacted or invalid, so verdicts may differ from the cluster's");
+            let message = format!(
+                "{key}: {field} is redacted or invalid, so verdicts may differ from the cluster's"
+            );
             self.add_warning(WarningType::RedactedValue, &message);
             saved.mark_redacted(&field);
         }
@@ -258,21 +322,36 @@ impl FileParser<'_> {
     }
 
     fn add_warning(&mut self, warning_type: WarningType, message: &str) {
-        self.file.warnings.push((warning_type, format!("{}: {message}", self.file.name)));
+        self.file
+            .warnings
+            .push((warning_type, format!("{}: {message}", self.file.name)));
     }
 
     fn describe_missing_field(&self, kind: &str, field: &str) -> String {
-        let index = self.text.lines().position(|line| line.contains("kind") && line.contains(kind)).unwrap_or_default();
-        format!("a {kind} at or after line {} has no {field}", self.position.line_offset + index + 1)
+        let index = self
+            .text
+            .lines()
+            .position(|line| line.contains("kind") && line.contains(kind))
+            .unwrap_or_default();
+        format!(
+            "a {kind} at or after line {} has no {field}",
+            self.position.line_offset + index + 1
+        )
     }
 }
 
 /// False for a ConfigMap or a Lease outside the one namespace in which its kind is read.
 fn is_in_scope(kind: Kind, object: &PrunedValue) -> bool {
-    kind.get_fixed_namespace().is_none_or(|namespace| object.get_text("metadata.namespace") == Some(namespace))
+    kind.get_fixed_namespace()
+        .is_none_or(|namespace| object.get_text("metadata.namespace") == Some(namespace))
 }
 
 fn get_entry<'a>(map: &'a mut PrunedValue, expected_key: &str) -> Option<&'a mut PrunedValue> {
-    let PrunedValue::Map(entries) = map else { return None };
-    entries.iter_mut().find(|(key, _)| *key == expected_key).map(|(_, value)| value)
+    let PrunedValue::Map(entries) = map else {
+        return None;
+    };
+    entries
+        .iter_mut()
+        .find(|(key, _)| *key == expected_key)
+        .map(|(_, value)| value)
 }

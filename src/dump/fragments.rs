@@ -38,7 +38,11 @@ pub(super) struct Position {
 }
 
 impl Position {
-    pub(super) const WHOLE_FILE: Self = Self { line_offset: 0, is_first: true, is_last: true };
+    pub(super) const WHOLE_FILE: Self = Self {
+        line_offset: 0,
+        is_first: true,
+        is_last: true,
+    };
 }
 
 pub(super) struct Splitter<R> {
@@ -64,10 +68,20 @@ impl<R: Read> Splitter<R> {
     /// `reader` yields UTF-8.
     pub(super) fn new(mut reader: R) -> io::Result<Self> {
         let mut first_bytes = Vec::new();
-        reader.by_ref().take(BUFFER_BYTES as u64).read_to_end(&mut first_bytes)?;
+        reader
+            .by_ref()
+            .take(BUFFER_BYTES as u64)
+            .read_to_end(&mut first_bytes)?;
         let scanner = Scanner::new(&first_bytes);
         let reader = BufReader::with_capacity(BUFFER_BYTES, Cursor::new(first_bytes).chain(reader));
-        Ok(Self { reader, scanner, buffer: Vec::new(), position: Position::WHOLE_FILE, document_start: 0, list: None })
+        Ok(Self {
+            reader,
+            scanner,
+            buffer: Vec::new(),
+            position: Position::WHOLE_FILE,
+            document_start: 0,
+            list: None,
+        })
     }
 
     /// Call it until a fragment is the last.
@@ -75,12 +89,19 @@ impl<R: Read> Splitter<R> {
         loop {
             let remaining_bytes = (MAX_FRAGMENT_BYTES + 1).saturating_sub(self.buffer.len() as u64);
             let mut reader = self.reader.by_ref().take(remaining_bytes);
-            let boundary = self.scanner.read_to_boundary(&mut reader, &mut self.buffer)?;
+            let boundary = self
+                .scanner
+                .read_to_boundary(&mut reader, &mut self.buffer)?;
             if self.buffer.len() as u64 > MAX_FRAGMENT_BYTES {
                 return Err(input::make_size_error(MAX_FRAGMENT_BYTES));
             }
             match boundary {
-                None => return Ok(Fragment { bytes: std::mem::take(&mut self.buffer), position: self.position }),
+                None => {
+                    return Ok(Fragment {
+                        bytes: std::mem::take(&mut self.buffer),
+                        position: self.position,
+                    });
+                }
                 Some(Boundary::Document(offset)) => {
                     (self.document_start, self.list) = (offset, None);
                     if offset >= MIN_FRAGMENT_BYTES {
@@ -88,7 +109,10 @@ impl<R: Read> Splitter<R> {
                     }
                 }
                 Some(Boundary::FirstItem(offset)) => {
-                    self.list = Some(OpenList { header: self.document_start..offset, trailer: None });
+                    self.list = Some(OpenList {
+                        header: self.document_start..offset,
+                        trailer: None,
+                    });
                 }
                 Some(Boundary::NextItem(separator)) => {
                     if let Some(fragment) = self.split_list(separator) {
@@ -112,7 +136,10 @@ impl<R: Read> Splitter<R> {
             return None;
         }
         let trailer = trailer.or_else(|| self.select_trailer(document))?;
-        self.list = Some(OpenList { header: 0..header.len(), trailer: Some(trailer) });
+        self.list = Some(OpenList {
+            header: 0..header.len(),
+            trailer: Some(trailer),
+        });
         Some(self.split_buffer(header, separator, trailer))
     }
 
@@ -120,27 +147,47 @@ impl<R: Read> Splitter<R> {
     /// follows them, or if it is invalid.
     fn select_trailer(&self, document: &[u8]) -> Option<&'static str> {
         let [plain_trailer, trailer_with_kind] = self.scanner.get_list_trailers();
-        let text = redaction::replace_masks(String::from_utf8_lossy(document).into_owned() + plain_trailer);
+        let text = redaction::replace_masks(
+            String::from_utf8_lossy(document).into_owned() + plain_trailer,
+        );
         let list = syntax::parse_pruned_documents(&text, 0).ok()?.pop()?;
         if matches!(list, PrunedValue::List(_)) || list.get("kind").is_some() {
             Some(plain_trailer)
         } else {
-            list.get_items().first()?.get("kind").and(Some(trailer_with_kind))
+            list.get_items()
+                .first()?
+                .get("kind")
+                .and(Some(trailer_with_kind))
         }
     }
 
     /// Returns the text before `separator`, and keeps `header` and the text after `separator`.
-    fn split_buffer(&mut self, header: Range<usize>, separator: Range<usize>, trailer: &str) -> Fragment {
-        let count_lines = |text: &[u8]| text.iter().map(|byte| usize::from(*byte == b'\n')).sum::<usize>();
-        let removed_line_count =
-            count_lines(&self.buffer[..header.start]) + count_lines(&self.buffer[header.end..separator.end]);
+    fn split_buffer(
+        &mut self,
+        header: Range<usize>,
+        separator: Range<usize>,
+        trailer: &str,
+    ) -> Fragment {
+        let count_lines = |text: &[u8]| {
+            text.iter()
+                .map(|byte| usize::from(*byte == b'\n'))
+                .sum::<usize>()
+        };
+        let removed_line_count = count_lines(&self.buffer[..header.start])
+            + count_lines(&self.buffer[header.end..separator.end]);
         let remainder = [&self.buffer[header], &self.buffer[separator.end..]].concat();
         let mut bytes = std::mem::replace(&mut self.buffer, remainder);
         bytes.truncate(separator.start);
         bytes.extend(trailer.as_bytes());
-        let position = Position { is_last: false, ..self.position };
-        self.position =
-            Position { line_offset: position.line_offset + removed_line_count, is_first: false, is_last: true };
+        let position = Position {
+            is_last: false,
+            ..self.position
+        };
+        self.position = Position {
+            line_offset: position.line_offset + removed_line_count,
+            is_first: false,
+            is_last: true,
+        };
         self.document_start = 0;
         Fragment { bytes, position }
     }

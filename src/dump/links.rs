@@ -37,7 +37,8 @@ impl ArchiveLinks {
 
     /// `target` is relative to the archive's root.
     pub(super) fn add_hard_link(&mut self, path: &Path, target: &Path) {
-        self.targets.insert(normalize_path(path), normalize_path(target));
+        self.targets
+            .insert(normalize_path(path), normalize_path(target));
     }
 
     /// The links whose content was not read, each with the cause.
@@ -48,7 +49,10 @@ impl ArchiveLinks {
             if !self.entry_hashes.contains(&hash_value(&target.as_path())) {
                 Some((&**path, "the link's target is not in the archive"))
             } else if is_always_selected(path) && !is_always_selected(target) {
-                Some((&**path, "the link's target has the name of an unrelated file; unpack the archive first"))
+                Some((
+                    &**path,
+                    "the link's target has the name of an unrelated file; unpack the archive first",
+                ))
             } else {
                 None
             }

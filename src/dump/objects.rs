@@ -9,7 +9,10 @@ use rules::{
     text,
 };
 
-use super::{DumpError, cluster_identifier::ClusterIdentifier, documents::ParsedFile, saved_object::SavedObject};
+use super::{
+    DumpError, cluster_identifier::ClusterIdentifier, documents::ParsedFile,
+    saved_object::SavedObject,
+};
 
 #[derive(Default)]
 pub struct Objects {
@@ -28,9 +31,11 @@ impl Objects {
     pub(super) fn add_file(&mut self, file: ParsedFile) -> Result<(), DumpError> {
         for ClusterIdentifier { field, value } in file.cluster_identifiers {
             let entry = self.cluster_identifiers.entry(field.clone());
-            let (first_value, first_file) = entry.or_insert_with(|| (value.clone(), file.name.clone()));
+            let (first_value, first_file) =
+                entry.or_insert_with(|| (value.clone(), file.name.clone()));
             if *first_value != value {
-                let [value, first_value] = [&value, &*first_value].map(|value| text::quote_text(value));
+                let [value, first_value] =
+                    [&value, &*first_value].map(|value| text::quote_text(value));
                 let cause = format!(
                     "the objects are from two clusters: {field} is {value} here and {first_value} \
                      in {first_file}; pass one cluster with --from, and its hub or management \
@@ -55,9 +60,15 @@ impl Objects {
     /// discarded.
     pub fn replace_inventory(&mut self, other: Self) {
         self.saved.retain(|key, _| !key.kind.is_inventory());
-        self.saved.extend(other.saved.into_iter().filter(|(key, _)| key.kind.is_inventory()));
+        self.saved.extend(
+            other
+                .saved
+                .into_iter()
+                .filter(|(key, _)| key.kind.is_inventory()),
+        );
         self.kinds.retain(|kind| !kind.is_inventory());
-        self.kinds.extend(other.kinds.into_iter().filter(|kind| kind.is_inventory()));
+        self.kinds
+            .extend(other.kinds.into_iter().filter(|kind| kind.is_inventory()));
         self.latest_time = self.latest_time.max(other.latest_time);
     }
 
@@ -67,8 +78,13 @@ impl Objects {
 
     /// The kinds that objects refer to and that were not saved at all.
     pub fn list_missing_kinds(&self) -> BTreeSet<Kind> {
-        let required_kinds = self.saved.values().flat_map(SavedObject::list_required_kinds);
-        required_kinds.filter(|kind| !self.kinds.contains(kind)).collect()
+        let required_kinds = self
+            .saved
+            .values()
+            .flat_map(SavedObject::list_required_kinds);
+        required_kinds
+            .filter(|kind| !self.kinds.contains(kind))
+            .collect()
     }
 
     pub fn load_store(self, store: &mut Store) {

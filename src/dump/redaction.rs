@@ -8,7 +8,11 @@ const MASK: &str = "***HIDDEN***";
 const PLAIN_MASK: &str = "_HIDDEN_";
 
 pub(super) fn replace_masks(text: String) -> String {
-    if text.contains(MASK) { text.replace(MASK, PLAIN_MASK) } else { text }
+    if text.contains(MASK) {
+        text.replace(MASK, PLAIN_MASK)
+    } else {
+        text
+    }
 }
 
 /// The dotted path of the first field that is masked, or that should hold an IP address and does
@@ -31,17 +35,28 @@ fn is_redacted_address(text: &str) -> bool {
 fn find_in_value(value: &PrunedValue, key: &str, is_redacted: fn(&str) -> bool) -> Option<String> {
     match value {
         PrunedValue::Text(text) => is_redacted(text).then(String::new),
-        PrunedValue::List(items) => items.iter().find_map(|item| find_in_value(item, key, is_redacted)),
+        PrunedValue::List(items) => items
+            .iter()
+            .find_map(|item| find_in_value(item, key, is_redacted)),
         PrunedValue::Map(entries) => entries.iter().find_map(|(child_key, child)| {
-            let has_ip_type = || value.get_text("type").is_some_and(|name| name.ends_with("IP"));
+            let has_ip_type = || {
+                value
+                    .get_text("type")
+                    .is_some_and(|name| name.ends_with("IP"))
+            };
             let is_redacted = match *child_key {
-                "message" | "errorMessage" | "failureMessage" | "progressInfo" | "managedFields" => return None,
+                "message" | "errorMessage" | "failureMessage" | "progressInfo"
+                | "managedFields" => return None,
                 "ip" | "ipV4Addresses" | "ipV6Addresses" => is_redacted_address,
                 "address" if matches!(key, "spec" | "ip") || has_ip_type() => is_redacted_address,
                 _ => is_masked,
             };
             let path = find_in_value(child, child_key, is_redacted)?;
-            Some(if path.is_empty() { (*child_key).to_owned() } else { format!("{child_key}.{path}") })
+            Some(if path.is_empty() {
+                (*child_key).to_owned()
+            } else {
+                format!("{child_key}.{path}")
+            })
         }),
         _ => None,
     }

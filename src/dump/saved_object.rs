@@ -37,8 +37,12 @@ impl SavedObject {
             csr.decode_request();
         }
         let version = Version {
-            created_at: value.get_text("metadata.creationTimestamp").and_then(|time| time.parse().ok()),
-            resource_version: value.get_text("metadata.resourceVersion").and_then(|version| version.parse().ok()),
+            created_at: value
+                .get_text("metadata.creationTimestamp")
+                .and_then(|time| time.parse().ok()),
+            resource_version: value
+                .get_text("metadata.resourceVersion")
+                .and_then(|version| version.parse().ok()),
             has_terminal_condition: matches!(&object, Object::Csr(csr) if csr.status.terminal_condition.is_some()),
             updated_at: match &object {
                 Object::Node(node) => node.heartbeat_at.max(node.transitioned_at),
@@ -48,7 +52,11 @@ impl SavedObject {
             },
             api_version_index: Reverse(api_version_index),
         };
-        Some(Self { version, object, has_conflict: false })
+        Some(Self {
+            version,
+            object,
+            has_conflict: false,
+        })
     }
 
     pub(super) fn get_latest_time(&self) -> Option<Timestamp> {
@@ -57,17 +65,24 @@ impl SavedObject {
 
     /// The other kinds that describe this object's host.
     pub(super) fn list_required_kinds(&self) -> Vec<Kind> {
-        let Object::InventoryRecord(record) = &self.object else { return Vec::new() };
+        let Object::InventoryRecord(record) = &self.object else {
+            return Vec::new();
+        };
         let mut kinds = Vec::new();
         for link in &record.links {
             match link {
-                Link::With(key) | Link::Needs(key) | Link::Claims(key) | Link::Allocated(key) => kinds.push(key.kind),
-                Link::TinkerbellMachine(_) => kinds.extend([Kind::TinkerbellHardware, Kind::ClusterApiMachine]),
+                Link::With(key) | Link::Needs(key) | Link::Claims(key) | Link::Allocated(key) => {
+                    kinds.push(key.kind);
+                }
+                Link::TinkerbellMachine(_) => {
+                    kinds.extend([Kind::TinkerbellHardware, Kind::ClusterApiMachine]);
+                }
                 _ => {}
             }
         }
         // v1beta1 has the results of an inspection only in HardwareData.
-        let is_v1beta1_host = record.get_kind() == Kind::BareMetalHost && self.version.api_version_index != Reverse(0);
+        let is_v1beta1_host = record.get_kind() == Kind::BareMetalHost
+            && self.version.api_version_index != Reverse(0);
         if is_v1beta1_host && record.addresses.is_empty() {
             kinds.push(Kind::HardwareData);
         }
@@ -77,7 +92,9 @@ impl SavedObject {
     /// Makes `hosts` show the redacted field beside its host.
     pub(super) fn mark_redacted(&mut self, field: &str) {
         if let Object::InventoryRecord(record) = &mut self.object {
-            record.conditions.push(RecordCondition::Dropped(format!("{field} is redacted or invalid in the dump")));
+            record.conditions.push(RecordCondition::Dropped(format!(
+                "{field} is redacted or invalid in the dump"
+            )));
         }
     }
 
@@ -89,7 +106,9 @@ impl SavedObject {
             let (other_content, other_manager) = split_field_manager(&other.object);
             self.has_conflict |= own_content != other_content;
             // The choice must not depend on the order of the files.
-            if (other_manager, index::hash_value(&other_content)) > (own_manager, index::hash_value(&own_content)) {
+            if (other_manager, index::hash_value(&other_content))
+                > (own_manager, index::hash_value(&own_content))
+            {
                 self.object = other.object;
             }
         }
@@ -102,8 +121,12 @@ impl SavedObject {
             _ if !self.has_conflict => {}
             Object::Csr(csr) => csr.spec.parse_error = Some(CAUSE.into()),
             Object::Node(node) => node.readiness = Readiness::NotReady,
-            Object::InventoryRecord(record) => record.conditions.push(RecordCondition::Invalid(CAUSE.into())),
-            Object::Platform(key, platform) => platform.parse_error = Some(format!("for {key}, {CAUSE}")),
+            Object::InventoryRecord(record) => record
+                .conditions
+                .push(RecordCondition::Invalid(CAUSE.into())),
+            Object::Platform(key, platform) => {
+                platform.parse_error = Some(format!("for {key}, {CAUSE}"));
+            }
             Object::EgressIp(egress) => egress.clear_nodes(),
             Object::ApiService(_) => {}
             Object::NodeLease(lease) => lease.renewed_at = Some(Timestamp::MAX),
@@ -117,7 +140,11 @@ impl SavedObject {
 /// keeps.
 fn split_field_manager(object: &Object) -> (Object, Option<CompactString>) {
     let mut content = object.clone();
-    let condition = if let Object::Csr(csr) = &mut content { csr.status.terminal_condition.as_mut() } else { None };
+    let condition = if let Object::Csr(csr) = &mut content {
+        csr.status.terminal_condition.as_mut()
+    } else {
+        None
+    };
     let manager = condition.and_then(|condition| condition.manager.take());
     (content, manager)
 }

@@ -16,12 +16,17 @@ const MAX_ALIAS_EVENTS: usize = 1_000_000;
 
 /// Whether `text` starts like JSON. YAML's flow style leaves keys unquoted.
 pub(super) fn is_json(text: &[u8]) -> bool {
-    let first_content = text.iter().find(|byte| !byte.is_ascii_whitespace() && !b"{[".contains(byte));
+    let first_content = text
+        .iter()
+        .find(|byte| !byte.is_ascii_whitespace() && !b"{[".contains(byte));
     matches!(text.trim_ascii_start().first(), Some(b'{' | b'[')) && first_content == Some(&b'"')
 }
 
 /// Like [`parse_documents`], but faster.
-pub(super) fn parse_pruned_documents(text: &str, line_offset: usize) -> Result<Vec<PrunedValue>, String> {
+pub(super) fn parse_pruned_documents(
+    text: &str,
+    line_offset: usize,
+) -> Result<Vec<PrunedValue>, String> {
     if !is_json(text.as_bytes())
         && let Some(filtered) = yaml_filter::remove_unread_collections(text)
         && let Ok(documents) = deserialize_yaml(&filtered)
@@ -32,8 +37,15 @@ pub(super) fn parse_pruned_documents(text: &str, line_offset: usize) -> Result<V
 }
 
 /// `line_offset` is added to the line number in an error.
-pub(super) fn parse_documents<T: DeserializeOwned>(text: &str, line_offset: usize) -> Result<Vec<T>, String> {
-    let deserialize = if is_json(text.as_bytes()) { deserialize_json } else { deserialize_yaml };
+pub(super) fn parse_documents<T: DeserializeOwned>(
+    text: &str,
+    line_offset: usize,
+) -> Result<Vec<T>, String> {
+    let deserialize = if is_json(text.as_bytes()) {
+        deserialize_json
+    } else {
+        deserialize_yaml
+    };
     match deserialize(text) {
         // The parsers format positions into their messages.
         Err(_) if line_offset > 0 => deserialize(&("\n".repeat(line_offset) + text)),
@@ -43,7 +55,9 @@ pub(super) fn parse_documents<T: DeserializeOwned>(text: &str, line_offset: usiz
 
 fn deserialize_json<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {
     let documents = serde_json::Deserializer::from_str(text).into_iter();
-    documents.collect::<Result<_, _>>().map_err(|error| error.to_string())
+    documents
+        .collect::<Result<_, _>>()
+        .map_err(|error| error.to_string())
 }
 
 fn deserialize_yaml<T: DeserializeOwned>(text: &str) -> Result<Vec<T>, String> {

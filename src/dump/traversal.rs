@@ -39,7 +39,11 @@ pub(super) struct Source {
 
 impl Source {
     pub(super) fn from_argument(name: &str) -> Self {
-        Self { name: name.into(), selection: Selection::Required, layer_count: 0 }
+        Self {
+            name: name.into(),
+            selection: Selection::Required,
+            layer_count: 0,
+        }
     }
 
     pub(super) fn make_error(&self, cause: impl std::fmt::Display) -> DumpError {
@@ -53,7 +57,10 @@ impl Source {
                  compression"
             )));
         }
-        Ok(Self { layer_count: self.layer_count + 1, ..self.clone() })
+        Ok(Self {
+            layer_count: self.layer_count + 1,
+            ..self.clone()
+        })
     }
 
     fn get_entry_name(&self, path: &Path) -> String {
@@ -85,7 +92,13 @@ pub(super) struct Traversal<'a> {
 
 impl<'a> Traversal<'a> {
     pub(super) fn new(submit: Submit<'a>, filter: &'a WholeObjectFilter) -> Self {
-        Self { submit, filter, file_count: 0, unpacked_bytes: UnpackedBytes::default(), summary: Summary::default() }
+        Self {
+            submit,
+            filter,
+            file_count: 0,
+            unpacked_bytes: UnpackedBytes::default(),
+            summary: Summary::default(),
+        }
     }
 
     pub(super) fn read_path(&mut self, path: &Path) -> Result<(), DumpError> {
@@ -98,10 +111,20 @@ impl<'a> Traversal<'a> {
 
     fn read_directory(&mut self, root: &Path) -> Result<(), DumpError> {
         self.summary.is_container = true;
-        let mut entries = walkdir::WalkDir::new(root).min_depth(1).follow_links(true).sort_by_file_name().into_iter();
+        let mut entries = walkdir::WalkDir::new(root)
+            .min_depth(1)
+            .follow_links(true)
+            .sort_by_file_name()
+            .into_iter();
         while let Some(result) = entries.next() {
-            let path = result.as_ref().map_or_else(|error| error.path().unwrap_or(root), walkdir::DirEntry::path);
-            let (name, relative_path) = (path.display().to_string(), path.strip_prefix(root).unwrap_or(path));
+            let path = result.as_ref().map_or_else(
+                |error| error.path().unwrap_or(root),
+                walkdir::DirEntry::path,
+            );
+            let (name, relative_path) = (
+                path.display().to_string(),
+                path.strip_prefix(root).unwrap_or(path),
+            );
             let source = self.select_entry(name, relative_path, 0)?;
             match &result {
                 Ok(entry) if entry.file_type().is_dir() => {
@@ -115,7 +138,11 @@ impl<'a> Traversal<'a> {
                 // The link's target is an ancestor, which is being read already.
                 Err(error) if error.loop_ancestor().is_some() => {}
                 Err(_) if path.is_symlink() && !path.exists() => {
-                    self.report_link(source.name, relative_path, "the link's target does not exist")?;
+                    self.report_link(
+                        source.name,
+                        relative_path,
+                        "the link's target does not exist",
+                    )?;
                 }
                 Err(error) => return Err(source.make_error(error)),
             }
@@ -142,13 +169,21 @@ impl<'a> Traversal<'a> {
         }
     }
 
-    pub(super) fn read_stream(&mut self, source: &Source, stream: &mut dyn Read) -> Result<(), DumpError> {
+    pub(super) fn read_stream(
+        &mut self,
+        source: &Source,
+        stream: &mut dyn Read,
+    ) -> Result<(), DumpError> {
         let make_error = |error| source.make_error(error);
         let header = read_header(stream).map_err(make_error)?;
         match compression::detect_format(&header).map_err(make_error)? {
             Format::Compressed(compression) => {
-                let decoder = compression::create_decoder(compression, Cursor::new(header).chain(stream));
-                self.read_stream(&source.enter_layer()?, &mut self.unpacked_bytes.count_output(decoder))
+                let decoder =
+                    compression::create_decoder(compression, Cursor::new(header).chain(stream));
+                self.read_stream(
+                    &source.enter_layer()?,
+                    &mut self.unpacked_bytes.count_output(decoder),
+                )
             }
             Format::Tar => {
                 let mut archive = tar::Archive::new(Cursor::new(header).chain(stream));
@@ -157,21 +192,29 @@ impl<'a> Traversal<'a> {
             }
             Format::Zip => {
                 // A zip's index is at its end, so one that is not a file on disk is buffered.
-                let bytes = input::read_remaining(stream, header, MAX_BUFFERED_ZIP_BYTES).map_err(make_error)?;
+                let bytes = input::read_remaining(stream, header, MAX_BUFFERED_ZIP_BYTES)
+                    .map_err(make_error)?;
                 self.read_zip(source, Cursor::new(bytes))
             }
             Format::Text => self.read_text_file(source, header, stream),
         }
     }
 
-    fn read_tar_entries<R: Read>(&mut self, archive: &Source, entries: tar::Entries<R>) -> Result<(), DumpError> {
+    fn read_tar_entries<R: Read>(
+        &mut self,
+        archive: &Source,
+        entries: tar::Entries<R>,
+    ) -> Result<(), DumpError> {
         let make_error = |error| archive.make_error(describe_corruption(error));
-        let (layer_count, mut links) = (archive.enter_layer()?.layer_count, ArchiveLinks::default());
+        let (layer_count, mut links) =
+            (archive.enter_layer()?.layer_count, ArchiveLinks::default());
         for entry in entries {
             let entry = entry.map_err(make_error)?;
             let path = entry.path().map_err(make_error)?.into_owned();
             let source = self.select_entry(archive.get_entry_name(&path), &path, layer_count)?;
-            self.unpacked_bytes.check_limit(entry.size()).map_err(make_error)?;
+            self.unpacked_bytes
+                .check_limit(entry.size())
+                .map_err(make_error)?;
             let entry_type = entry.header().entry_type();
             if entry_type.is_symlink() || entry_type.is_hard_link() {
                 let target = entry.link_name().map_err(make_error)?.unwrap_or_default();
@@ -184,33 +227,50 @@ impl<'a> Traversal<'a> {
             }
             links.add_entry(&path);
             if source.selection != Selection::Skip && !entry_type.is_dir() {
-                self.read_stream(&source, &mut ExactReader { remaining_bytes: entry.size(), reader: entry })?;
+                self.read_stream(
+                    &source,
+                    &mut ExactReader {
+                        remaining_bytes: entry.size(),
+                        reader: entry,
+                    },
+                )?;
             }
         }
         self.finish_archive(archive, &links)
     }
 
     fn read_zip(&mut self, archive: &Source, reader: impl Read + Seek) -> Result<(), DumpError> {
-        let make_error = |error| archive.make_error(format!("cannot read the zip archive: {error}"));
-        let (layer_count, mut links) = (archive.enter_layer()?.layer_count, ArchiveLinks::default());
+        let make_error =
+            |error| archive.make_error(format!("cannot read the zip archive: {error}"));
+        let (layer_count, mut links) =
+            (archive.enter_layer()?.layer_count, ArchiveLinks::default());
         let mut zip = zip::ZipArchive::new(reader).map_err(make_error)?;
         if zip.has_duplicate_names() {
-            return Err(archive.make_error("the zip archive has two entries with the same name; unpack it first"));
+            return Err(archive.make_error(
+                "the zip archive has two entries with the same name; unpack it first",
+            ));
         }
         for index in 0..zip.len() {
             let entry = zip.by_index_data(index).map_err(make_error)?;
             // Windows PowerShell separates directories with backslashes.
             let path = String::from_utf8_lossy(entry.name_raw()).replace('\\', "/");
-            let (is_file, is_symlink, path) = (!path.ends_with('/'), entry.is_symlink(), Path::new(&path));
+            let (is_file, is_symlink, path) =
+                (!path.ends_with('/'), entry.is_symlink(), Path::new(&path));
             let source = self.select_entry(archive.get_entry_name(path), path, layer_count)?;
             if is_symlink {
-                let target = input::read_text(zip.by_index(index).map_err(make_error)?, MAX_PREAMBLE_BYTES);
-                links.add_symbolic_link(path, Path::new(&target.map_err(|error| source.make_error(error))?));
+                let target =
+                    input::read_text(zip.by_index(index).map_err(make_error)?, MAX_PREAMBLE_BYTES);
+                links.add_symbolic_link(
+                    path,
+                    Path::new(&target.map_err(|error| source.make_error(error))?),
+                );
                 continue;
             }
             links.add_entry(path);
             if source.selection != Selection::Skip && is_file {
-                let entry = zip.by_index(index).map_err(|error| source.make_error(error))?;
+                let entry = zip
+                    .by_index(index)
+                    .map_err(|error| source.make_error(error))?;
                 self.read_stream(&source, &mut self.unpacked_bytes.count_output(entry))?;
             }
         }
@@ -219,9 +279,9 @@ impl<'a> Traversal<'a> {
 
     fn finish_archive(&mut self, archive: &Source, links: &ArchiveLinks) -> Result<(), DumpError> {
         self.summary.is_container = true;
-        links
-            .list_unresolved()
-            .try_for_each(|(path, cause)| self.report_link(archive.get_entry_name(path), path, cause))
+        links.list_unresolved().try_for_each(|(path, cause)| {
+            self.report_link(archive.get_entry_name(path), path, cause)
+        })
     }
 
     fn report_link(&mut self, name: String, path: &Path, cause: &str) -> Result<(), DumpError> {
@@ -230,14 +290,22 @@ impl<'a> Traversal<'a> {
         }
         // A link without an extension may have been a directory.
         if path.extension().is_none() {
-            self.summary.warnings.push((WarningType::UnresolvedLink, format!("{name}: skipped: {cause}")));
+            self.summary.warnings.push((
+                WarningType::UnresolvedLink,
+                format!("{name}: skipped: {cause}"),
+            ));
         }
         Ok(())
     }
 
     /// Counts an entry of a directory or an archive against the limits, and selects it by its
     /// relative `path`.
-    fn select_entry(&mut self, name: String, path: &Path, layer_count: usize) -> Result<Source, DumpError> {
+    fn select_entry(
+        &mut self,
+        name: String,
+        path: &Path,
+        layer_count: usize,
+    ) -> Result<Source, DumpError> {
         self.file_count += 1;
         let cause = if self.file_count > MAX_FILE_COUNT {
             format!("the file count exceeds the limit of {MAX_FILE_COUNT}")
@@ -246,32 +314,57 @@ impl<'a> Traversal<'a> {
         } else {
             match select::select_file(path, self.filter) {
                 Selection::InsightsArchive => select::INSIGHTS_ERROR.into(),
-                selection => return Ok(Source { name, selection, layer_count }),
+                selection => {
+                    return Ok(Source {
+                        name,
+                        selection,
+                        layer_count,
+                    });
+                }
             }
         };
         Err(DumpError::new(name, cause))
     }
 
     /// `bytes` is the header, which has been read from `stream`.
-    fn read_text_file(&mut self, source: &Source, mut bytes: Vec<u8>, stream: &mut dyn Read) -> Result<(), DumpError> {
+    fn read_text_file(
+        &mut self,
+        source: &Source,
+        mut bytes: Vec<u8>,
+        stream: &mut dyn Read,
+    ) -> Result<(), DumpError> {
         let make_error = |error| source.make_error(error);
         if bytes.len() < HEADER_BYTES {
             bytes.shrink_to_fit();
-            let fragment = Fragment { bytes, position: Position::WHOLE_FILE };
-            return (self.submit)(TextFile { source: source.clone(), fragment });
+            let fragment = Fragment {
+                bytes,
+                position: Position::WHOLE_FILE,
+            };
+            return (self.submit)(TextFile {
+                source: source.clone(),
+                fragment,
+            });
         }
         if source.selection == Selection::Candidate {
-            let byte_count = stream.take(MAX_PREAMBLE_BYTES).read_to_end(&mut bytes).map_err(make_error)?;
-            let has_object_keys = || input::read_text(&*bytes, MAX_FRAGMENT_BYTES).is_ok_and(select::has_object_keys);
+            let byte_count = stream
+                .take(MAX_PREAMBLE_BYTES)
+                .read_to_end(&mut bytes)
+                .map_err(make_error)?;
+            let has_object_keys =
+                || input::read_text(&*bytes, MAX_FRAGMENT_BYTES).is_ok_and(select::has_object_keys);
             if byte_count as u64 == MAX_PREAMBLE_BYTES && !has_object_keys() {
                 return Ok(());
             }
         }
-        let mut splitter = Splitter::new(input::decode_text(Cursor::new(bytes).chain(stream))).map_err(make_error)?;
+        let mut splitter = Splitter::new(input::decode_text(Cursor::new(bytes).chain(stream)))
+            .map_err(make_error)?;
         loop {
             let fragment = splitter.read_fragment().map_err(make_error)?;
             let is_last = fragment.position.is_last;
-            (self.submit)(TextFile { source: source.clone(), fragment })?;
+            (self.submit)(TextFile {
+                source: source.clone(),
+                fragment,
+            })?;
             if is_last {
                 return Ok(());
             }
@@ -282,7 +375,10 @@ impl<'a> Traversal<'a> {
 /// Fewer than `HEADER_BYTES` only at the end of the stream.
 fn read_header(stream: &mut dyn Read) -> io::Result<Vec<u8>> {
     let mut header = Vec::with_capacity(HEADER_BYTES);
-    stream.take(HEADER_BYTES as u64).read_to_end(&mut header).map(|_| header)
+    stream
+        .take(HEADER_BYTES as u64)
+        .read_to_end(&mut header)
+        .map(|_| header)
 }
 
 /// The tar crate ends an archive at the first zero block or at end of file. A complete archive has
@@ -292,12 +388,16 @@ fn check_tar_end(reader: impl Read) -> io::Result<()> {
     let mut padding_bytes = 0;
     for byte in BufReader::new(reader).bytes() {
         if byte? != 0 {
-            return Err(describe_corruption(io::Error::other("data follows the tar end-of-archive marker")));
+            return Err(describe_corruption(io::Error::other(
+                "data follows the tar end-of-archive marker",
+            )));
         }
         padding_bytes += 1;
     }
     if padding_bytes < TAR_BLOCK_BYTES {
-        return Err(describe_corruption(io::Error::other("the tar end-of-archive marker is missing")));
+        return Err(describe_corruption(io::Error::other(
+            "the tar end-of-archive marker is missing",
+        )));
     }
     Ok(())
 }
@@ -312,7 +412,9 @@ impl<R: Read> Read for ExactReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let byte_count = self.reader.read(buffer)?;
         if byte_count == 0 && self.remaining_bytes > 0 && !buffer.is_empty() {
-            return Err(describe_corruption(io::Error::other("the archive ends inside this entry")));
+            return Err(describe_corruption(io::Error::other(
+                "the archive ends inside this entry",
+            )));
         }
         self.remaining_bytes = self.remaining_bytes.saturating_sub(byte_count as u64);
         Ok(byte_count)

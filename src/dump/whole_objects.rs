@@ -27,7 +27,8 @@ impl WholeObjectFilter {
     pub(super) fn includes_resource(&self, namespace: &str, group: &str, plural: &str) -> bool {
         match (group, plural) {
             ("core", "configmaps") | ("apps", "deployments") => {
-                namespace.contains("metal-csr") || self.namespaces.iter().any(|name| name == namespace)
+                namespace.contains("metal-csr")
+                    || self.namespaces.iter().any(|name| name == namespace)
             }
             ("rbac.authorization.k8s.io", "clusterrolebindings") => !self.cluster_roles.is_empty(),
             _ => false,
@@ -36,21 +37,29 @@ impl WholeObjectFilter {
 
     pub(super) fn matches_text(&self, text: &str) -> bool {
         static CONTROLLER_MARKER: LazyLock<Regex> = LazyLock::new(|| {
-            Regex::new(r#"(?-u)(?:kubernetes\.io/name|namespace)["']?\s*:\s*["']?metal-csr-approver"#)
-                .expect("a constant pattern")
+            Regex::new(
+                r#"(?-u)(?:kubernetes\.io/name|namespace)["']?\s*:\s*["']?metal-csr-approver"#,
+            )
+            .expect("a constant pattern")
         });
-        let mentions_namespace = text.contains("metal-csr-approver") && CONTROLLER_MARKER.is_match(text)
+        let mentions_namespace = text.contains("metal-csr-approver")
+            && CONTROLLER_MARKER.is_match(text)
             || text.contains(saved_fixes::CONFIG_MAP_NAME)
-            || self.namespaces.iter().any(|namespace| text.contains(namespace));
+            || self
+                .namespaces
+                .iter()
+                .any(|namespace| text.contains(namespace));
         mentions_namespace && (text.contains("Deployment") || text.contains("ConfigMap"))
-            || self.cluster_roles.iter().any(|role| text.contains(role)) && text.contains("ClusterRoleBinding")
+            || self.cluster_roles.iter().any(|role| text.contains(role))
+                && text.contains("ClusterRoleBinding")
     }
 
     /// Admission records are many, so they are kept only on request.
     pub(super) fn includes_object(&self, object: &Value) -> bool {
         let is_record = object["metadata"]["namespace"] == RECORD_NAMESPACE
             && object["metadata"]["name"] != saved_fixes::CONFIG_MAP_NAME;
-        object["kind"].is_string() && (!is_record || self.namespaces.iter().any(|name| name == RECORD_NAMESPACE))
+        object["kind"].is_string()
+            && (!is_record || self.namespaces.iter().any(|name| name == RECORD_NAMESPACE))
     }
 }
 
@@ -71,9 +80,13 @@ struct Document {
 
 impl From<Option<Document>> for WholeObjects {
     fn from(document: Option<Document>) -> Self {
-        let Some(Document { items, fields }) = document else { return Self(Vec::new()) };
+        let Some(Document { items, fields }) = document else {
+            return Self(Vec::new());
+        };
         let (object, mut objects) = (Value::Object(fields), Vec::new());
-        let item_kind = object["kind"].as_str().and_then(|kind| kind.strip_suffix("List"));
+        let item_kind = object["kind"]
+            .as_str()
+            .and_then(|kind| kind.strip_suffix("List"));
         for mut item in items.into_iter().flatten().flat_map(|item| item.0) {
             // The API server omits the kind of a typed list's items.
             if item["kind"].is_null() {
@@ -82,7 +95,11 @@ impl From<Option<Document>> for WholeObjects {
             objects.push(item);
         }
         objects.push(object);
-        objects.retain(|object| object["kind"].as_str().is_none_or(|kind| KINDS.contains(&kind)));
+        objects.retain(|object| {
+            object["kind"]
+                .as_str()
+                .is_none_or(|kind| KINDS.contains(&kind))
+        });
         Self(objects)
     }
 }

@@ -38,15 +38,26 @@ pub(super) fn parse_in_parallel<T>(
         queued_bytes.fetch_sub(byte_count, Relaxed);
         has_failed.fetch_or(result.is_err(), Relaxed);
         if !result.as_ref().is_ok_and(ParsedFile::is_empty) {
-            results.lock().expect("no worker panics").push((index, result));
+            results
+                .lock()
+                .expect("no worker panics")
+                .push((index, result));
         }
     };
-    let drain_queue = || std::iter::from_fn(|| receiver.lock().ok()?.recv().ok()).for_each(parse_file);
+    let drain_queue =
+        || std::iter::from_fn(|| receiver.lock().ok()?.recv().ok()).for_each(parse_file);
 
     let output = thread::scope(|scope| {
-        for _ in 1..thread::available_parallelism().map_or(1, usize::from).min(MAX_THREAD_COUNT) {
+        for _ in 1..thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREAD_COUNT)
+        {
             // If no thread can be spawned, the calling thread does the work.
-            drop(thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, drain_queue));
+            drop(
+                thread::Builder::new()
+                    .stack_size(STACK_BYTES)
+                    .spawn_scoped(scope, drain_queue),
+            );
         }
         let mut file_count = 0;
         let output = produce(&mut |file| {
@@ -58,7 +69,9 @@ pub(super) fn parse_in_parallel<T>(
             if queued_bytes.fetch_add(file.fragment.bytes.len(), Relaxed) > MAX_QUEUED_BYTES {
                 parse_file((file_count, file));
             } else {
-                sender.send((file_count, file)).expect("the receiver outlives the scope");
+                sender
+                    .send((file_count, file))
+                    .expect("the receiver outlives the scope");
             }
             Ok(())
         });
@@ -68,6 +81,9 @@ pub(super) fn parse_in_parallel<T>(
     });
     let mut results = results.into_inner().expect("no worker panics");
     results.sort_unstable_by_key(|(index, _)| *index);
-    let files = results.into_iter().map(|(_, result)| result).collect::<Result<_, _>>()?;
+    let files = results
+        .into_iter()
+        .map(|(_, result)| result)
+        .collect::<Result<_, _>>()?;
     Ok((output?, files))
 }

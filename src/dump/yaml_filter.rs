@@ -15,7 +15,8 @@ use rules::parse::PrunedValue;
 pub(super) fn has_anchor(yaml: &[u8]) -> bool {
     static ANCHOR: LazyLock<Regex> = LazyLock::new(|| {
         // Only where a node can start: not `a && b`, a URL's query, or Go's `error: &v1.Pod{`.
-        let pattern = r"(?m-u)(?:^|[-:?][ \t]|[\[{,]|![^\s]*[ \t])[ \t]*&[^\s\[\]{},]+(?:[\s\]},]|$)";
+        let pattern =
+            r"(?m-u)(?:^|[-:?][ \t]|[\[{,]|![^\s]*[ \t])[ \t]*&[^\s\[\]{},]+(?:[\s\]},]|$)";
         Regex::new(pattern).expect("a constant pattern")
     });
     yaml.contains(&b'&') && ANCHOR.is_match(yaml)
@@ -53,7 +54,9 @@ pub(super) fn remove_unread_collections(yaml: &str) -> Option<String> {
             }
             Continuation::Copy(column) if indent > column => {}
             _ if is_blank => {}
-            _ if indent == 0 && content == "---" => (continuation, parent_column) = (Continuation::Scan, None),
+            _ if indent == 0 && content == "---" => {
+                (continuation, parent_column) = (Continuation::Scan, None);
+            }
             _ => continuation = classify_line(line, &mut parent_column)?,
         }
         output.push_str(line);
@@ -71,8 +74,8 @@ fn classify_line(line: &str, parent_column: &mut Option<usize>) -> Option<Contin
     let content = line[column..].trim_ascii_end();
     let is_key_byte = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_./".contains(byte);
     let (key, rest) = content.split_at(content.bytes().take_while(is_key_byte).count());
-    let is_plain_key =
-        key.starts_with(|first: char| first.is_ascii_alphabetic()) && (rest == ":" || rest.starts_with(": "));
+    let is_plain_key = key.starts_with(|first: char| first.is_ascii_alphabetic())
+        && (rest == ":" || rest.starts_with(": "));
     if is_plain_key {
         *parent_column = Some(column);
     }

@@ -30,9 +30,16 @@ pub struct EditedPolicy {
 impl PolicyEditor {
     /// Starts from an existing policy, whose settings, hosts and comments are kept.
     pub fn from_policy(file: &str, yaml: &str) -> Result<Self, ImportError> {
-        let make_error = |cause| ImportError::InvalidPolicy { file: file.into(), cause: Box::new(cause) };
+        let make_error = |cause| ImportError::InvalidPolicy {
+            file: file.into(),
+            cause: Box::new(cause),
+        };
         let (document, policy) = PolicyDocument::parse(yaml).map_err(make_error)?;
-        Ok(Self { base: HostList::from_policy(file, policy), document, changes: Vec::new() })
+        Ok(Self {
+            base: HostList::from_policy(file, policy),
+            document,
+            changes: Vec::new(),
+        })
     }
 
     /// Appends to the list under `key` the `values` that none of its items parses to.
@@ -43,8 +50,15 @@ impl PolicyEditor {
         parse: fn(&str) -> Option<T>,
     ) {
         let items = self.document.get_or_insert_list(key);
-        let present: HashSet<T> = items.iter().filter_map(|item| parse(item.value.as_ref()?.as_str()?)).collect();
-        for value in values.iter().filter(|value| !present.contains(value)).map(T::to_string) {
+        let present: HashSet<T> = items
+            .iter()
+            .filter_map(|item| parse(item.value.as_ref()?.as_str()?))
+            .collect();
+        for value in values
+            .iter()
+            .filter(|value| !present.contains(value))
+            .map(T::to_string)
+        {
             self.changes.push(format!("added {value} to {key}"));
             items.push(CommentedValue::new(value));
         }
@@ -52,12 +66,19 @@ impl PolicyEditor {
 
     /// Appends an item without a value to `hosts`.
     pub(super) fn add_entry(&mut self) -> &mut CommentedValue {
-        self.document.get_or_insert_list("hosts").push_mut(CommentedValue::default())
+        self.document
+            .get_or_insert_list("hosts")
+            .push_mut(CommentedValue::default())
     }
 
-    pub(super) fn add_host(&mut self, host: &ListedHost, join_until: Option<Timestamp>) -> &mut CommentedValue {
+    pub(super) fn add_host(
+        &mut self,
+        host: &ListedHost,
+        join_until: Option<Timestamp>,
+    ) -> &mut CommentedValue {
         let deadline = join_until.map_or_default(|time| format!(", with joinUntil {time}"));
-        self.changes.push(format!("added host {}{deadline}", host.describe()));
+        self.changes
+            .push(format!("added host {}{deadline}", host.describe()));
         let entry = self.add_entry();
         write_entry(entry, host, join_until);
         entry
@@ -79,9 +100,11 @@ impl PolicyEditor {
         ]
         .concat();
         if !added_values.is_empty() {
-            self.changes.push(format!("added {} to host {name}", added_values.join(", ")));
+            self.changes
+                .push(format!("added {} to host {name}", added_values.join(", ")));
         }
-        self.changes.extend(join_until.map(|time| format!("set joinUntil of host {name} to {time}")));
+        self.changes
+            .extend(join_until.map(|time| format!("set joinUntil of host {name} to {time}")));
         let entry = &mut self.document.get_or_insert_list("hosts")[index];
         write_entry(entry, &combined, join_until);
         entry
@@ -90,23 +113,41 @@ impl PolicyEditor {
     /// Returns the result's meaning too. `header` is comment lines.
     pub(super) fn render_policy(self, header: &str) -> Result<(EditedPolicy, Policy), ImportError> {
         let yaml = self.document.render_yaml(header);
-        let policy = Policy::parse(&yaml).map_err(|error| ImportError::Render(error.to_string()))?;
-        Ok((EditedPolicy { yaml, changes: self.changes, warnings: Vec::new() }, policy))
+        let policy =
+            Policy::parse(&yaml).map_err(|error| ImportError::Render(error.to_string()))?;
+        Ok((
+            EditedPolicy {
+                yaml,
+                changes: self.changes,
+                warnings: Vec::new(),
+            },
+            policy,
+        ))
     }
 }
 
 fn format_new_values<T: Eq + Hash + ToString>(values: &[T], previous_values: &[T]) -> Vec<String> {
     let previous_values: HashSet<&T> = previous_values.iter().collect();
-    values.iter().filter(|value| !previous_values.contains(value)).map(T::to_string).collect()
+    values
+        .iter()
+        .filter(|value| !previous_values.contains(value))
+        .map(T::to_string)
+        .collect()
 }
 
 /// Writes `host` into its item of the policy's `hosts`, and keeps that item's other fields.
 fn write_entry(entry: &mut CommentedValue, host: &ListedHost, join_until: Option<Timestamp>) {
-    let Some((name, other_names)) = host.names.split_first() else { return };
+    let Some((name, other_names)) = host.names.split_first() else {
+        return;
+    };
     let fields = entry.value.get_or_insert_default();
     fields["name"] = json!(name);
     let macs = host.macs.iter().map(Mac::to_string).collect();
-    for (key, values) in [("names", json!(other_names)), ("addresses", json!(host.addresses)), ("macs", macs)] {
+    for (key, values) in [
+        ("names", json!(other_names)),
+        ("addresses", json!(host.addresses)),
+        ("macs", macs),
+    ] {
         if values.get(0).is_some() {
             fields[key] = values;
         }

@@ -41,7 +41,11 @@ pub(super) struct DnsRecord {
 impl HostList {
     pub(super) fn from_policy(file: &str, policy: Policy) -> Self {
         let convert_entry = |entry: HostEntry| ListedHost {
-            names: [entry.name].into_iter().chain(entry.names).map(|name| name.0).collect(),
+            names: [entry.name]
+                .into_iter()
+                .chain(entry.names)
+                .map(|name| name.0)
+                .collect(),
             addresses: entry.addresses.iter().map(|address| address.0).collect(),
             macs: entry.macs.iter().map(|mac| mac.0).collect(),
             is_imported: false,
@@ -68,8 +72,16 @@ impl ListedHost {
 
     pub(super) fn describe(&self) -> String {
         let name = self.names.first().map(Name::to_string);
-        let mac = || self.macs.first().map(|mac| format!("with MAC address {mac}"));
-        let address = || self.addresses.first().map(|address| format!("with address {address}"));
+        let mac = || {
+            self.macs
+                .first()
+                .map(|mac| format!("with MAC address {mac}"))
+        };
+        let address = || {
+            self.addresses
+                .first()
+                .map(|address| format!("with address {address}"))
+        };
         name.or_else(mac).or_else(address).unwrap_or_default()
     }
 }
@@ -82,5 +94,8 @@ pub(super) fn normalize_name<'a>(name: &'a Name, domains: &BTreeSet<Name>) -> &'
 /// Removes duplicates, keeping the order.
 pub(super) fn list_unique<T: Clone + Eq + Hash>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut seen = HashSet::new();
-    items.into_iter().filter(|item| seen.insert(item.clone())).collect()
+    items
+        .into_iter()
+        .filter(|item| seen.insert(item.clone()))
+        .collect()
 }

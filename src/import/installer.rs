@@ -141,10 +141,14 @@ pub(super) fn parse_config(yaml: &str) -> Result<HostList, String> {
         });
     }
     // Two keys that are not read, such as labels, may differ only in case.
-    let configs = deserialize_documents::<Config>(&convert_scalars_to_lowercase(yaml), DuplicateKeyPolicy::PassThrough)
-        .map_err(|position| format!("{position}value of the wrong type; {UNKNOWN_FORMAT}"))?;
-    let is_host_list =
-        |config: &Config| config.base_domain.is_some() || config.hosts.is_some() || config.rendezvous_ip.is_some();
+    let configs = deserialize_documents::<Config>(
+        &convert_scalars_to_lowercase(yaml),
+        DuplicateKeyPolicy::PassThrough,
+    )
+    .map_err(|position| format!("{position}value of the wrong type; {UNKNOWN_FORMAT}"))?;
+    let is_host_list = |config: &Config| {
+        config.base_domain.is_some() || config.hosts.is_some() || config.rendezvous_ip.is_some()
+    };
     if !configs.iter().any(is_host_list) {
         return Err(UNKNOWN_FORMAT.into());
     }
@@ -155,16 +159,48 @@ pub(super) fn parse_config(yaml: &str) -> Result<HostList, String> {
             let interfaces = host.value.interfaces.iter().flatten();
             let macs = interfaces.map(|interface| ("macAddress", &interface.mac_address));
             let name = ("hostname", &host.value.hostname);
-            list.hosts.push(parse_host(host.referenced.line(), name, macs, host.value.network_config.as_ref())?);
+            list.hosts.push(parse_host(
+                host.referenced.line(),
+                name,
+                macs,
+                host.value.network_config.as_ref(),
+            )?);
         }
-        let Some(Platforms { baremetal, vsphere, nutanix, openstack }) = &config.platform else { continue };
-        let other_vips = [vsphere, nutanix, openstack].into_iter().flatten().flat_map(Platform::list_vips);
-        for vip in baremetal.iter().flat_map(Platform::list_vips).chain(other_vips) {
-            list.vips.extend(parse_text(&IP_ADDRESS, ("apiVIPs or ingressVIPs", vip))?);
+        let Some(Platforms {
+            baremetal,
+            vsphere,
+            nutanix,
+            openstack,
+        }) = &config.platform
+        else {
+            continue;
+        };
+        let other_vips = [vsphere, nutanix, openstack]
+            .into_iter()
+            .flatten()
+            .flat_map(Platform::list_vips);
+        for vip in baremetal
+            .iter()
+            .flat_map(Platform::list_vips)
+            .chain(other_vips)
+        {
+            list.vips
+                .extend(parse_text(&IP_ADDRESS, ("apiVIPs or ingressVIPs", vip))?);
         }
-        for host in baremetal.iter().flat_map(|platform| platform.hosts.iter().flatten()) {
-            let (name, macs) = (("name", &host.value.name), [("bootMACAddress", &host.value.boot_mac_address)]);
-            list.hosts.push(parse_host(host.referenced.line(), name, macs, host.value.network_config.as_ref())?);
+        for host in baremetal
+            .iter()
+            .flat_map(|platform| platform.hosts.iter().flatten())
+        {
+            let (name, macs) = (
+                ("name", &host.value.name),
+                [("bootMACAddress", &host.value.boot_mac_address)],
+            );
+            list.hosts.push(parse_host(
+                host.referenced.line(),
+                name,
+                macs,
+                host.value.network_config.as_ref(),
+            )?);
         }
     }
     Ok(list)
@@ -172,8 +208,9 @@ pub(super) fn parse_config(yaml: &str) -> Result<HostList, String> {
 
 /// Whether `text` has a top-level key of one of the files, even if it does not parse.
 pub(super) fn resembles_config(text: &str) -> bool {
-    static KEY: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"(?im-u)^(?:baseDomain|rendezvousIP|hosts)[ \t]*:").expect("a constant pattern"));
+    static KEY: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?im-u)^(?:baseDomain|rendezvousIP|hosts)[ \t]*:").expect("a constant pattern")
+    });
     KEY.is_match(text)
 }
 
@@ -198,33 +235,50 @@ fn deserialize_documents<T: DeserializeOwned>(
     yaml: &str,
     duplicate_keys: DuplicateKeyPolicy,
 ) -> Result<Vec<T>, String> {
-    serde_saphyr::from_multiple_with_options(yaml, build_schemaless_options(yaml, duplicate_keys)).map_err(|error| {
-        error.location().map_or_default(|location| format!("line {}, column {}: ", location.line(), location.column()))
-    })
+    serde_saphyr::from_multiple_with_options(yaml, build_schemaless_options(yaml, duplicate_keys))
+        .map_err(|error| {
+            error.location().map_or_default(|location| {
+                format!("line {}, column {}: ", location.line(), location.column())
+            })
+        })
 }
 
 /// A field's name and value.
 type Field<'a> = (&'static str, &'a Text);
 
 fn parse_text<T>(value_type: &ValueType<T>, (field, text): Field) -> Result<Option<T>, String> {
-    text.as_ref().map_or(Ok(None), |text| value_type.parse_field(field, &text.value, || text.referenced.line()))
+    text.as_ref().map_or(Ok(None), |text| {
+        value_type.parse_field(field, &text.value, || text.referenced.line())
+    })
 }
 
 impl Config {
     fn parse_domain(&self) -> Result<Option<Name>, String> {
-        let Some(base_domain) = parse_text(&DNS_NAME, ("baseDomain", &self.base_domain))? else { return Ok(None) };
-        let name = self.metadata.as_ref().map_or(&None, |metadata| &metadata.name);
-        let name =
-            parse_text(&DNS_NAME, ("metadata.name", name))?.ok_or("baseDomain is set but metadata.name is not")?;
+        let Some(base_domain) = parse_text(&DNS_NAME, ("baseDomain", &self.base_domain))? else {
+            return Ok(None);
+        };
+        let name = self
+            .metadata
+            .as_ref()
+            .map_or(&None, |metadata| &metadata.name);
+        let name = parse_text(&DNS_NAME, ("metadata.name", name))?
+            .ok_or("baseDomain is set but metadata.name is not")?;
         let domain = Name::parse_dns_name(&format!("{name}.{base_domain}"));
-        domain.map(Some).ok_or_else(|| "metadata.name and baseDomain exceed the length of a DNS name".into())
+        domain
+            .map(Some)
+            .ok_or_else(|| "metadata.name and baseDomain exceed the length of a DNS name".into())
     }
 }
 
 impl<Hosts> Platform<Hosts> {
     fn list_vips(&self) -> impl Iterator<Item = &Text> {
-        let lists = [(&self.api_vip, &self.api_vips), (&self.ingress_vip, &self.ingress_vips)];
-        lists.into_iter().flat_map(|(single, list)| [single].into_iter().chain(list.iter().flatten()))
+        let lists = [
+            (&self.api_vip, &self.api_vips),
+            (&self.ingress_vip, &self.ingress_vips),
+        ];
+        lists
+            .into_iter()
+            .flat_map(|(single, list)| [single].into_iter().chain(list.iter().flatten()))
     }
 }
 
@@ -233,13 +287,19 @@ impl Interface {
         if parse_text(&INTERFACE_STATE, ("state", &self.state))? == Some(false) {
             return Ok(());
         }
-        host.macs.extend(parse_text(&MAC_ADDRESS, ("mac-address", &self.mac_address))?);
+        host.macs.extend(parse_text(
+            &MAC_ADDRESS,
+            ("mac-address", &self.mac_address),
+        )?);
         for family in [&self.ipv4, &self.ipv6].into_iter().flatten() {
             if parse_text(&BOOLEAN, ("enabled", &family.enabled))? == Some(false) {
                 continue;
             }
             for entry in family.address.iter().flatten() {
-                host.addresses.extend(parse_text(&IP_ADDRESS, ("ip", &entry.ip))?.filter(|ip| address::is_usable(*ip)));
+                host.addresses.extend(
+                    parse_text(&IP_ADDRESS, ("ip", &entry.ip))?
+                        .filter(|ip| address::is_usable(*ip)),
+                );
             }
         }
         Ok(())
@@ -252,23 +312,35 @@ fn parse_host<'a>(
     macs: impl IntoIterator<Item = Field<'a>>,
     network_config: Option<&NetworkConfig>,
 ) -> Result<ListedHost, String> {
-    let mut host = ListedHost { is_imported: true, ..ListedHost::default() };
+    let mut host = ListedHost {
+        is_imported: true,
+        ..ListedHost::default()
+    };
     host.names.extend(parse_text(&HOSTNAME, name)?);
     for mac in macs {
         host.macs.extend(parse_text(&MAC_ADDRESS, mac)?);
     }
-    for interface in network_config.iter().flat_map(|config| config.interfaces.iter().flatten()) {
+    for interface in network_config
+        .iter()
+        .flat_map(|config| config.interfaces.iter().flatten())
+    {
         interface.add_to_host(&mut host)?;
     }
     if host.names.is_empty() && host.macs.is_empty() {
-        return Err(format!("line {line}: the host has no {} and no MAC address; {UNKNOWN_FORMAT}", name.0));
+        return Err(format!(
+            "line {line}: the host has no {} and no MAC address; {UNKNOWN_FORMAT}",
+            name.0
+        ));
     }
     Ok(host)
 }
 
 /// For reading YAML without a schema: a value that only looks like a boolean or an octal number
 /// stays text.
-fn build_schemaless_options(yaml: &str, duplicate_keys: DuplicateKeyPolicy) -> serde_saphyr::Options {
+fn build_schemaless_options(
+    yaml: &str,
+    duplicate_keys: DuplicateKeyPolicy,
+) -> serde_saphyr::Options {
     // The default limits, raised by what the text itself can hold.
     let length = yaml.len();
     serde_saphyr::options! {

@@ -15,19 +15,29 @@ enum Identifier<'a> {
     Mac(Mac),
 }
 
-fn list_identifiers<'a>(host: &'a ListedHost, domains: &'a BTreeSet<Name>) -> impl Iterator<Item = Identifier<'a>> {
-    let names = host.names.iter().map(|name| Identifier::Name(normalize_name(name, domains)));
+fn list_identifiers<'a>(
+    host: &'a ListedHost,
+    domains: &'a BTreeSet<Name>,
+) -> impl Iterator<Item = Identifier<'a>> {
+    let names = host
+        .names
+        .iter()
+        .map(|name| Identifier::Name(normalize_name(name, domains)));
     names.chain(host.macs.iter().copied().map(Identifier::Mac))
 }
 
 /// Returns one host for each connected component of entries, in order of first appearance.
-pub(super) fn merge_hosts(lists: &[&HostList], domains: &BTreeSet<Name>) -> Result<Vec<ListedHost>, ImportError> {
+pub(super) fn merge_hosts(
+    lists: &[&HostList],
+    domains: &BTreeSet<Name>,
+) -> Result<Vec<ListedHost>, ImportError> {
     let entries: Vec<(usize, &ListedHost)> = (lists.iter().enumerate())
         .flat_map(|(list_index, list)| list.hosts.iter().map(move |host| (list_index, host)))
         .collect();
     let mut indexes_by_identifier: HashMap<Identifier, Vec<usize>> = HashMap::new();
     for (index, (_, host)) in entries.iter().enumerate() {
-        list_identifiers(host, domains).for_each(|key| indexes_by_identifier.entry(key).or_default().push(index));
+        list_identifiers(host, domains)
+            .for_each(|key| indexes_by_identifier.entry(key).or_default().push(index));
     }
     let (mut is_visited, mut hosts) = (vec![false; entries.len()], Vec::new());
     for first_index in 0..entries.len() {
@@ -36,7 +46,11 @@ pub(super) fn merge_hosts(lists: &[&HostList], domains: &BTreeSet<Name>) -> Resu
             if !std::mem::replace(&mut is_visited[index], true) {
                 component.push(index);
                 let identifiers = list_identifiers(entries[index].1, domains);
-                stack.extend(identifiers.filter_map(|key| indexes_by_identifier.remove(&key)).flatten());
+                stack.extend(
+                    identifiers
+                        .filter_map(|key| indexes_by_identifier.remove(&key))
+                        .flatten(),
+                );
             }
         }
         component.sort_unstable();
@@ -58,13 +72,24 @@ fn check_component(
     lists: &[&HostList],
     domains: &BTreeSet<Name>,
 ) -> Result<(), ImportError> {
-    let named: Vec<_> =
-        component.iter().filter_map(|(index, host)| Some((*index, host.names.first()?, host.is_imported))).collect();
-    for [(list_index, first, is_imported), (next_list_index, second, _)] in named.array_windows() {
-        let is_same_host = *is_imported && normalize_name(first, domains) == normalize_name(second, domains);
+    let named: Vec<_> = component
+        .iter()
+        .filter_map(|(index, host)| Some((*index, host.names.first()?, host.is_imported)))
+        .collect();
+    for [
+        (list_index, first, is_imported),
+        (next_list_index, second, _),
+    ] in named.array_windows()
+    {
+        let is_same_host =
+            *is_imported && normalize_name(first, domains) == normalize_name(second, domains);
         if list_index == next_list_index && !is_same_host {
             let file = lists[*list_index].file.clone();
-            return Err(ImportError::ConflictingHosts { file, first: first.to_string(), second: second.to_string() });
+            return Err(ImportError::ConflictingHosts {
+                file,
+                first: first.to_string(),
+                second: second.to_string(),
+            });
         }
     }
     Ok(())

@@ -31,23 +31,33 @@ impl HostSelection {
         domains: &'a BTreeSet<Name>,
     ) -> Result<HostFilter<'a>, ImportError> {
         let available_names: Vec<&Name> = available_names.collect();
-        let available: HashSet<&str> = available_names.iter().map(|name| normalize_name(name, domains)).collect();
+        let available: HashSet<&str> = available_names
+            .iter()
+            .map(|name| normalize_name(name, domains))
+            .collect();
         let find_name = |selector: &String| {
             let name = Name::parse_dns_name(selector);
-            let found = name.and_then(|name| available.get(normalize_name(&name, domains)).copied());
+            let found =
+                name.and_then(|name| available.get(normalize_name(&name, domains)).copied());
             found.ok_or_else(|| ImportError::UnknownHost {
                 selector: selector.clone(),
                 available_names: available_names.iter().copied().cloned().collect(),
             })
         };
         let normalized_names = self.names.iter().map(find_name).collect::<Result<_, _>>()?;
-        Ok(HostFilter { normalized_names, domains })
+        Ok(HostFilter {
+            normalized_names,
+            domains,
+        })
     }
 }
 
 impl HostFilter<'_> {
     pub(super) fn is_named(&self, host: &ListedHost) -> bool {
-        host.names.iter().any(|name| self.normalized_names.contains(normalize_name(name, self.domains)))
+        host.names.iter().any(|name| {
+            self.normalized_names
+                .contains(normalize_name(name, self.domains))
+        })
     }
 
     pub(super) fn includes_host(&self, host: &ListedHost) -> bool {

@@ -41,22 +41,36 @@ impl Scan {
                     scan.keys.push(value.to_string());
                     (position, expects_value) = ((value.to_string(), None), true);
                 }
-                _ if depth == 1 => (expects_value, is_in_list) = (false, matches!(event, Event::SequenceStart { .. })),
-                _ if depth == 2 && is_in_list => position.1 = Some(position.1.map_or(0, |index| index + 1)),
+                _ if depth == 1 => {
+                    (expects_value, is_in_list) =
+                        (false, matches!(event, Event::SequenceStart { .. }));
+                }
+                _ if depth == 2 && is_in_list => {
+                    position.1 = Some(position.1.map_or(0, |index| index + 1));
+                }
                 _ => {}
             }
-            depth += i32::from(matches!(event, Event::SequenceStart { .. } | Event::MappingStart { .. }));
+            depth += i32::from(matches!(
+                event,
+                Event::SequenceStart { .. } | Event::MappingStart { .. }
+            ));
             // An omitted value has no text of its own.
-            let range = span.byte_range().filter(|range| !range.is_empty() && range.start >= scalar_end);
-            let (Some(Range { start, end }), Event::Scalar { .. } | Event::Alias { .. }) = (range, &event) else {
+            let range = span
+                .byte_range()
+                .filter(|range| !range.is_empty() && range.start >= scalar_end);
+            let (Some(Range { start, end }), Event::Scalar { .. } | Event::Alias { .. }) =
+                (range, &event)
+            else {
                 continue;
             };
             // A block scalar's span includes the line breaks after it.
             let end = start + yaml[start..end].trim_ascii_end().len();
             scan.collect_comments(&yaml[scalar_end..start], &position);
             scan.quoted_yaml += &yaml[scalar_end..start];
-            scan.quoted_yaml += &quote_plain_scalar(&event).unwrap_or_else(|| yaml[start..end].into());
-            (scan.previous_scalar, scalar_end) = (Some((position.clone(), yaml[start..end].into())), end);
+            scan.quoted_yaml +=
+                &quote_plain_scalar(&event).unwrap_or_else(|| yaml[start..end].into());
+            (scan.previous_scalar, scalar_end) =
+                (Some((position.clone(), yaml[start..end].into())), end);
         }
         scan.quoted_yaml += &yaml[scalar_end..];
         scan.collect_comments(&[&yaml[scalar_end..], "\n"].concat(), &Position::default());
@@ -68,8 +82,11 @@ impl Scan {
         let get_indent = |line: &str| line.len() - line.trim_start().len();
         let next_indent = get_indent(gap.rsplit(LINE_BREAKS).next().unwrap_or_default());
         for (index, line) in gap.split(LINE_BREAKS).enumerate() {
-            let Some(comment) = line.split_once('#').map(|(_, comment)| comment.trim_end()) else { continue };
-            let (position, placement, comment) = match (&self.previous_scalar, &self.line_position) {
+            let Some(comment) = line.split_once('#').map(|(_, comment)| comment.trim_end()) else {
+                continue;
+            };
+            let (position, placement, comment) = match (&self.previous_scalar, &self.line_position)
+            {
                 (_, Some(position)) if index == 0 => (position, Placement::Above, comment.into()),
                 // It follows a nested value, which is written on another line.
                 (Some((position, scalar)), None) if index == 0 => {
@@ -77,13 +94,27 @@ impl Scan {
                 }
                 (Some((position, _)), _) if position == next || get_indent(line) > next_indent => {
                     let is_inside = get_indent(line) > self.position_indent;
-                    (position, if is_inside { Placement::Inside } else { Placement::Below }, comment.into())
+                    (
+                        position,
+                        if is_inside {
+                            Placement::Inside
+                        } else {
+                            Placement::Below
+                        },
+                        comment.into(),
+                    )
                 }
                 _ => (next, Placement::Above, comment.into()),
             };
-            self.comments.entry(position.clone()).or_default().push((placement, comment));
+            self.comments
+                .entry(position.clone())
+                .or_default()
+                .push((placement, comment));
         }
-        let starts_position = self.previous_scalar.as_ref().is_none_or(|(position, _)| position != next);
+        let starts_position = self
+            .previous_scalar
+            .as_ref()
+            .is_none_or(|(position, _)| position != next);
         if starts_position {
             self.position_indent = next_indent;
         }
@@ -98,7 +129,16 @@ impl Scan {
 
 /// `None` for a null and a merge key, whose meaning depends on being plain.
 fn quote_plain_scalar(event: &Event) -> Option<String> {
-    let Event::Scalar { value, style: ScalarStyle::Plain { .. }, .. } = event else { return None };
-    (!["~", "null", "<<"].iter().any(|word| value.eq_ignore_ascii_case(word)))
-        .then(|| Value::from(&**value).to_string())
+    let Event::Scalar {
+        value,
+        style: ScalarStyle::Plain { .. },
+        ..
+    } = event
+    else {
+        return None;
+    };
+    (!["~", "null", "<<"]
+        .iter()
+        .any(|word| value.eq_ignore_ascii_case(word)))
+    .then(|| Value::from(&**value).to_string())
 }

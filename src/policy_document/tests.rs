@@ -5,7 +5,11 @@ use super::*;
 fn rewrite_policy(yaml: &str) -> String {
     let (document, policy) = PolicyDocument::parse(yaml).unwrap();
     let rewritten = document.render_yaml("");
-    assert_eq!(format!("{:?}", Policy::parse(&rewritten).unwrap()), format!("{policy:?}"), "{rewritten}");
+    assert_eq!(
+        format!("{:?}", Policy::parse(&rewritten).unwrap()),
+        format!("{policy:?}"),
+        "{rewritten}"
+    );
     rewritten
 }
 
@@ -72,7 +76,10 @@ bootstrapIdentities: []
 # end
 "#;
     assert_eq!(rewrite_policy(yaml), expected);
-    assert_eq!(rewrite_policy(&format!("\u{feff}{}", yaml.replace('\n', "\r\n"))), expected);
+    assert_eq!(
+        rewrite_policy(&format!("\u{feff}{}", yaml.replace('\n', "\r\n"))),
+        expected
+    );
     assert_eq!(rewrite_policy(&yaml.replace('\n', "\r")), expected);
     assert_eq!(rewrite_policy(expected), expected);
 }
@@ -82,18 +89,42 @@ fn other_yaml_forms_keep_their_values_and_comments() {
     for (yaml, expected) in [
         ("", ""),
         ("# only\n", "# only\n"),
-        ("{\"joinWindow\": \"3h\"} # JSON", "# JSON\njoinWindow: \"3h\"\n"),
-        ("joinWindow: >- # header\n  3h\n\n# lab\ndomains: []", "# header\njoinWindow: \"3h\"\n# lab\ndomains: []\n"),
-        ("<<:\n  domains:\n    # lab\n    - a\n", "  # lab\ndomains:\n  - \"a\"\n"),
-        ("<<: {joinWindow: 3h} # merged\n", "# merged\njoinWindow: \"3h\"\n"),
-        ("domains: [&x a]\nhosts: [{name: *x}] # alias\n", "domains:\n  - \"a\"\n# alias\nhosts:\n  - name: \"a\"\n"),
-        ("# \u{202e}\u{2028}joinWindow: 3h\n", "# \\u{202e}\\u{2028}joinWindow: 3h\n"),
+        (
+            "{\"joinWindow\": \"3h\"} # JSON",
+            "# JSON\njoinWindow: \"3h\"\n",
+        ),
+        (
+            "joinWindow: >- # header\n  3h\n\n# lab\ndomains: []",
+            "# header\njoinWindow: \"3h\"\n# lab\ndomains: []\n",
+        ),
+        (
+            "<<:\n  domains:\n    # lab\n    - a\n",
+            "  # lab\ndomains:\n  - \"a\"\n",
+        ),
+        (
+            "<<: {joinWindow: 3h} # merged\n",
+            "# merged\njoinWindow: \"3h\"\n",
+        ),
+        (
+            "domains: [&x a]\nhosts: [{name: *x}] # alias\n",
+            "domains:\n  - \"a\"\n# alias\nhosts:\n  - name: \"a\"\n",
+        ),
+        (
+            "# \u{202e}\u{2028}joinWindow: 3h\n",
+            "# \\u{202e}\\u{2028}joinWindow: 3h\n",
+        ),
         (
             "domains: [0x10, 1.10, 7e21345, True]",
             "domains:\n  - \"0x10\"\n  - \"1.10\"\n  - \"7e21345\"\n  - \"True\"\n",
         ),
-        ("approveClient: no\nrequireHostCredential: yes", "approveClient: false\nrequireHostCredential: true\n"),
-        ("renewal: !caConfigMap a/b\nrecoverUntil: ~", "renewal:\n  caConfigMap: \"a/b\"\nrecoverUntil:\n"),
+        (
+            "approveClient: no\nrequireHostCredential: yes",
+            "approveClient: false\nrequireHostCredential: true\n",
+        ),
+        (
+            "renewal: !caConfigMap a/b\nrecoverUntil: ~",
+            "renewal:\n  caConfigMap: \"a/b\"\nrecoverUntil:\n",
+        ),
     ] {
         assert_eq!(rewrite_policy(yaml), expected, "{yaml}");
     }

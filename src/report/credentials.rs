@@ -28,8 +28,12 @@ impl CredentialState {
                 "The token is valid, and its host does not declare it. Add the requestor to the \
                  policy entry, or run `credentials create` or `credentials revoke`."
             }
-            Self::Revoked => "All of the host's requests are held. `credentials create` issues a new token.",
-            Self::Missing => "The host declares an account that does not exist. Run `credentials create`.",
+            Self::Revoked => {
+                "All of the host's requests are held. `credentials create` issues a new token."
+            }
+            Self::Missing => {
+                "The host declares an account that does not exist. Run `credentials create`."
+            }
             Self::Orphaned => {
                 "The token is valid, and its host is not in this inventory. If the machine is \
                  gone, run `credentials revoke`."
@@ -49,25 +53,41 @@ pub struct CredentialEntry {
 }
 
 impl CredentialEntry {
-    pub fn new(host_id: &str, username: &str, state: CredentialState, revocation: Option<&Revocation>) -> Self {
+    pub fn new(
+        host_id: &str,
+        username: &str,
+        state: CredentialState,
+        revocation: Option<&Revocation>,
+    ) -> Self {
         Self {
             host: text::escape_text(host_id),
             state,
             requestor: text::escape_text(username),
             revoked_at: revocation.map(|revocation| revocation.time),
-            revoked_by: revocation.and_then(|revocation| revocation.user.as_deref()).map(text::escape_text),
+            revoked_by: revocation
+                .and_then(|revocation| revocation.user.as_deref())
+                .map(text::escape_text),
         }
     }
 
     fn build_row(&self) -> [Cell; 4] {
-        let style = if self.state == CredentialState::Active { SUCCESS_STYLE } else { WARNING_STYLE };
-        let revoker = self.revoked_by.as_ref().map_or_default(|user| format!(" by {user}"));
+        let style = if self.state == CredentialState::Active {
+            SUCCESS_STYLE
+        } else {
+            WARNING_STYLE
+        };
+        let revoker = self
+            .revoked_by
+            .as_ref()
+            .map_or_default(|user| format!(" by {user}"));
         let account_name = self.requestor.rsplit(':').next().unwrap_or_default();
         [
             self.host.as_str().into(),
             Cell(self.state.to_string(), style),
             account_name.into(),
-            self.revoked_at.map_or_default(|time| format!("{time}{revoker}")).into(),
+            self.revoked_at
+                .map_or_default(|time| format!("{time}{revoker}"))
+                .into(),
         ]
     }
 }
@@ -80,11 +100,17 @@ pub struct CredentialsReport {
 impl Report for CredentialsReport {
     fn write(&self, writer: &mut TextWriter) {
         if self.credentials.is_empty() {
-            return writer.write_line("No host has a credential. `credentials create` issues them.");
+            return writer
+                .write_line("No host has a credential. `credentials create` issues them.");
         }
         let rows = self.credentials.iter().map(CredentialEntry::build_row);
         writer.write_table(["HOST", "STATE", "ACCOUNT", "REVOKED"], &["ACCOUNT"], rows);
-        for state in self.credentials.iter().map(|entry| entry.state).collect::<BTreeSet<_>>() {
+        for state in self
+            .credentials
+            .iter()
+            .map(|entry| entry.state)
+            .collect::<BTreeSet<_>>()
+        {
             if let Some(explanation) = state.get_explanation() {
                 writer.write_blank_line();
                 writer.write_paragraph(&format!("{state}: "), WARNING_STYLE, explanation);

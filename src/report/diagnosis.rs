@@ -28,8 +28,17 @@ fn list_header_fields(report: &DiagnosisReport) -> [(&'static str, String); 3] {
         hosts => format_hosts(hosts),
     };
     [
-        ("Cluster", format!("{} at {}; metal-csr-approver {}", report.cluster, report.time, report.version)),
-        ("Settings", format!("{}: {}", report.settings_source, report.settings.join("; "))),
+        (
+            "Cluster",
+            format!(
+                "{} at {}; metal-csr-approver {}",
+                report.cluster, report.time, report.version
+            ),
+        ),
+        (
+            "Settings",
+            format!("{}: {}", report.settings_source, report.settings.join("; ")),
+        ),
         (
             "Summary",
             format!(
@@ -47,14 +56,28 @@ pub fn render_markdown(report: &DiagnosisReport) -> String {
         write_item(&mut markdown, label, &value);
     }
     if !report.shared_credential_hosts.is_empty() {
-        write_item(&mut markdown, "Shared credential", &report.shared_credential_hosts.join(", "));
+        write_item(
+            &mut markdown,
+            "Shared credential",
+            &report.shared_credential_hosts.join(", "),
+        );
     }
-    report.notes.iter().for_each(|note| write_item(&mut markdown, "Note", note));
+    report
+        .notes
+        .iter()
+        .for_each(|note| write_item(&mut markdown, "Note", note));
     for (index, cause) in report.causes.iter().enumerate() {
-        _ = writeln!(markdown, "\n## {}\n", escape_markdown(&format_heading(cause, index)));
+        _ = writeln!(
+            markdown,
+            "\n## {}\n",
+            escape_markdown(&format_heading(cause, index))
+        );
         write_item(&mut markdown, "Hosts", &cause.hosts.join(", "));
         write_item(&mut markdown, "Evidence", &cause.evidence);
-        cause.simulation_result.iter().for_each(|result| write_item(&mut markdown, "Proof", result));
+        cause
+            .simulation_result
+            .iter()
+            .for_each(|result| write_item(&mut markdown, "Proof", result));
         write_item(&mut markdown, "Fix", &cause.fix);
         write_code_block(&mut markdown, list_own_commands(cause));
     }
@@ -64,7 +87,11 @@ pub fn render_markdown(report: &DiagnosisReport) -> String {
     if report.apply_command.is_some() || !report.next_commands.is_empty() {
         markdown += "\n## Next step\n";
         if let Some(command) = &report.apply_command {
-            _ = writeln!(markdown, "\n{APPLY_HEADING}\n\n    {}", text::escape_text(command));
+            _ = writeln!(
+                markdown,
+                "\n{APPLY_HEADING}\n\n    {}",
+                text::escape_text(command)
+            );
         }
     }
     if !report.next_commands.is_empty() {
@@ -75,31 +102,60 @@ pub fn render_markdown(report: &DiagnosisReport) -> String {
 }
 
 fn format_heading(cause: &Cause, index: usize) -> String {
-    format!("{}. {} ({})", index + 1, cause.title, text::format_count(cause.hosts.len(), "host"))
+    format!(
+        "{}. {} ({})",
+        index + 1,
+        cause.title,
+        text::format_count(cause.hosts.len(), "host")
+    )
 }
 
 fn write_cause(cause: &Cause, index: usize, writer: &mut TextWriter) {
     writer.write_heading(&format_heading(cause, index));
     writer.write_paragraph("   Hosts: ", PLAIN, &format_hosts(&cause.hosts));
     writer.write_paragraph("   Why:   ", WARNING_STYLE, &cause.evidence);
-    let label = if cause.is_planned { "   First: " } else { "   Fix:   " };
+    let label = if cause.is_planned {
+        "   First: "
+    } else {
+        "   Fix:   "
+    };
     writer.write_paragraph(label, SUCCESS_STYLE, &cause.fix);
     let commands = list_own_commands(cause);
-    commands.iter().take(MAX_SHOWN_COMMANDS).for_each(|command| writer.write_command(12, command));
+    commands
+        .iter()
+        .take(MAX_SHOWN_COMMANDS)
+        .for_each(|command| writer.write_command(12, command));
     if let Some(count @ 1..) = commands.len().checked_sub(MAX_SHOWN_COMMANDS) {
-        writer.write_paragraph("          ", PLAIN, &format!("And {count} more, which -o markdown lists."));
+        writer.write_paragraph(
+            "          ",
+            PLAIN,
+            &format!("And {count} more, which -o markdown lists."),
+        );
     }
-    cause.simulation_result.iter().for_each(|result| writer.write_paragraph("   Proof: ", PLAIN, result));
+    cause
+        .simulation_result
+        .iter()
+        .for_each(|result| writer.write_paragraph("   Proof: ", PLAIN, result));
 }
 
 /// The commands of a planned cause are printed once, in the script at the end.
 fn list_own_commands(cause: &Cause) -> &[String] {
-    if cause.is_planned { &[] } else { &cause.commands }
+    if cause.is_planned {
+        &[]
+    } else {
+        &cause.commands
+    }
 }
 
 fn format_script_heading(report: &DiagnosisReport) -> String {
-    let start = if report.apply_command.is_some() { "Or, after" } else { "After" };
-    let result = report.next_result.map_or_default(|result| result.to_string());
+    let start = if report.apply_command.is_some() {
+        "Or, after"
+    } else {
+        "After"
+    };
+    let result = report
+        .next_result
+        .map_or_default(|result| result.to_string());
     format!("{start} those checks, this {result} (tested on a copy):")
 }
 
@@ -112,16 +168,25 @@ fn write_next_commands(report: &DiagnosisReport, writer: &mut TextWriter) {
         0 => {}
         1..=MAX_SHOWN_SCRIPT_LINES => {
             writer.write_heading(&format_script_heading(report));
-            report.next_commands.iter().for_each(|command| writer.write_command(3, command));
+            report
+                .next_commands
+                .iter()
+                .for_each(|command| writer.write_command(3, command));
         }
-        count => writer.write_heading(&format!("-o markdown lists the {count} commands that apply the fixes.")),
+        count => writer.write_heading(&format!(
+            "-o markdown lists the {count} commands that apply the fixes."
+        )),
     }
 }
 
 /// The evidence for one question of `diagnose --apply`.
 pub fn write_step(step: &Step, writer: &mut TextWriter) {
     writer.write_heading(&step.title);
-    writer.write_paragraph("   Hosts: ", PLAIN, &format_hosts(&sort_names(step.hosts.clone())));
+    writer.write_paragraph(
+        "   Hosts: ",
+        PLAIN,
+        &format_hosts(&sort_names(step.hosts.clone())),
+    );
     writer.write_paragraph("   Why:   ", WARNING_STYLE, &step.evidence);
     writer.write_paragraph("   First: ", SUCCESS_STYLE, &step.check);
 }
@@ -132,7 +197,10 @@ impl Report for DiagnosisReport {
         for (label, value) in list_header_fields(self).into_iter().chain(notes) {
             writer.write_paragraph(&format!("{:<10}", format!("{label}:")), PLAIN, &value);
         }
-        self.causes.iter().enumerate().for_each(|(index, cause)| write_cause(cause, index, writer));
+        self.causes
+            .iter()
+            .enumerate()
+            .for_each(|(index, cause)| write_cause(cause, index, writer));
         if self.causes.is_empty() {
             writer.write_heading(NO_CAUSE);
         }
@@ -141,7 +209,13 @@ impl Report for DiagnosisReport {
 }
 
 fn format_hosts(hosts: &[String]) -> String {
-    text::format_counted_list(hosts.iter().take(MAX_SHOWN_HOSTS).map(|host| strip_namespace(host)), hosts.len())
+    text::format_counted_list(
+        hosts
+            .iter()
+            .take(MAX_SHOWN_HOSTS)
+            .map(|host| strip_namespace(host)),
+        hosts.len(),
+    )
 }
 
 fn write_item(markdown: &mut String, label: &str, value: &str) {
@@ -153,32 +227,46 @@ fn write_code_block(markdown: &mut String, commands: &[String]) {
     if !commands.is_empty() {
         *markdown += "\nRun:\n\n";
     }
-    commands.iter().for_each(|command| _ = writeln!(markdown, "    {}", text::escape_text(command)));
+    commands
+        .iter()
+        .for_each(|command| _ = writeln!(markdown, "    {}", text::escape_text(command)));
 }
 
-/// Puts each word that could be markup, a link, a mention or an issue reference into a code span. Backslash escapes
-/// would not stop a tracker from linking those.
+/// Puts each word that could be markup, a link, a mention or an issue reference into a code span.
+/// Backslash escapes would not stop a tracker from linking those.
 fn escape_markdown(value: &str) -> String {
     let escape_word = |word: &str| {
         // Outside a span, a parenthesis is markup only directly after a closing bracket.
         let unopened = word.trim_start_matches('(');
         let core = trim_punctuation(unopened);
-        let is_plain = core.chars().all(|c| c.is_ascii_alphanumeric() || "-()'\"/".contains(c));
+        let is_plain = core
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "-()'\"/".contains(c));
         if is_plain {
             return word.to_owned();
         }
         let fence = "`".repeat(core.split(|c| c != '`').map(str::len).max().unwrap_or(0) + 1);
         let padding = if fence.len() > 1 { " " } else { "" };
-        let (prefix, suffix) = (&word[..word.len() - unopened.len()], &unopened[core.len()..]);
+        let (prefix, suffix) = (
+            &word[..word.len() - unopened.len()],
+            &unopened[core.len()..],
+        );
         format!("{prefix}{fence}{padding}{core}{padding}{fence}{suffix}")
     };
-    text::escape_text(value).split(' ').map(escape_word).collect::<Vec<_>>().join(" ")
+    text::escape_text(value)
+        .split(' ')
+        .map(escape_word)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// Removes the sentence's punctuation from the end of `word`, with each parenthesis that it does
 /// not open itself. A final `::` is part of an address.
 fn trim_punctuation(word: &str) -> &str {
-    let mut unopened_count = word.matches(')').count().saturating_sub(word.matches('(').count());
+    let mut unopened_count = word
+        .matches(')')
+        .count()
+        .saturating_sub(word.matches('(').count());
     let mut core = word;
     loop {
         match core.as_bytes() {
@@ -197,7 +285,10 @@ mod tests {
 
     #[test]
     fn a_code_span_leaves_out_the_sentences_parentheses() {
-        assert_eq!(escape_markdown("a (b.c d.e), (f.g). h.i(j)"), "a (`b.c` `d.e`), (`f.g`). `h.i(j)`");
+        assert_eq!(
+            escape_markdown("a (b.c d.e), (f.g). h.i(j)"),
+            "a (`b.c` `d.e`), (`f.g`). `h.i(j)`"
+        );
     }
 
     #[test]

@@ -32,8 +32,8 @@ const HEADER: &str = "\
 /// These start the comments that a draft generates, and that the next draft replaces.
 const CHECK_PREFIX: &str = "Proposed:";
 const ANNOTATION_PREFIX: &str = "Also proposed, outside the policy:";
-const NOT_ADOPTED_COMMENT: &str =
-    "The controller has this setting. For the controller, restore it in place of any value that follows it:";
+const NOT_ADOPTED_COMMENT: &str = "The controller has this setting. For the controller, restore \
+                                   it in place of any value that follows it:";
 
 /// The policy file that the settings in effect started from.
 pub struct BasePolicy<'a> {
@@ -46,39 +46,93 @@ impl BasePolicy<'_> {
     /// Keeps the file's values and comments, and adds what flags contribute to `policy`.
     pub fn build_document(&self, policy: &Policy) -> Result<PolicyDocument, PolicyError> {
         let (mut document, _) = PolicyDocument::parse(self.yaml)?;
-        self.omitted_keys.iter().for_each(|key| document.comment_out(key, NOT_ADOPTED_COMMENT));
+        self.omitted_keys
+            .iter()
+            .for_each(|key| document.comment_out(key, NOT_ADOPTED_COMMENT));
         let lists: [(_, Vec<_>); 3] = [
-            ("domains", policy.domains.iter().map(|domain| domain.0.to_string()).collect()),
-            ("addressRanges", policy.address_ranges.iter().map(|range| range.0.to_string()).collect()),
-            ("dnsServers", policy.dns_servers.iter().map(|server| server.0.to_string()).collect()),
+            (
+                "domains",
+                policy
+                    .domains
+                    .iter()
+                    .map(|domain| domain.0.to_string())
+                    .collect(),
+            ),
+            (
+                "addressRanges",
+                policy
+                    .address_ranges
+                    .iter()
+                    .map(|range| range.0.to_string())
+                    .collect(),
+            ),
+            (
+                "dnsServers",
+                policy
+                    .dns_servers
+                    .iter()
+                    .map(|server| server.0.to_string())
+                    .collect(),
+            ),
         ];
         for (key, values) in lists {
             // A flag's values follow the file's.
             let items = document.get_or_insert_list(key);
-            items.extend(values.into_iter().skip(items.len()).map(CommentedValue::new));
+            items.extend(
+                values
+                    .into_iter()
+                    .skip(items.len())
+                    .map(CommentedValue::new),
+            );
         }
-        policy.renewal.iter().for_each(|renewal| document.set_renewal(renewal));
+        policy
+            .renewal
+            .iter()
+            .for_each(|renewal| document.set_renewal(renewal));
         Ok(document)
     }
 }
 
 /// `plan` is for `store`. The draft is valid with any of its additions enabled.
-pub fn render_draft_policy(store: &Store, plan: &Plan, base: &BasePolicy) -> Result<String, PolicyError> {
+pub fn render_draft_policy(
+    store: &Store,
+    plan: &Plan,
+    base: &BasePolicy,
+) -> Result<String, PolicyError> {
     let mut document = base.build_document(&store.settings.policy)?;
     document.remove_comments(|comment| {
-        [CHECK_PREFIX, ANNOTATION_PREFIX, "+ "].iter().any(|prefix| comment.starts_with(prefix))
+        [CHECK_PREFIX, ANNOTATION_PREFIX, "+ "]
+            .iter()
+            .any(|prefix| comment.starts_with(prefix))
     });
-    let mut draft = Draft { document, hosts: BTreeMap::new(), final_lines: Vec::new() };
+    let mut draft = Draft {
+        document,
+        hosts: BTreeMap::new(),
+        final_lines: Vec::new(),
+    };
     plan.steps.iter().for_each(|step| draft.add_step(step));
-    let Draft { mut document, hosts, mut final_lines } = draft;
-    propose_hosts(document.get_or_insert_list("hosts"), &store.settings.policy, hosts.into_values());
+    let Draft {
+        mut document,
+        hosts,
+        mut final_lines,
+    } = draft;
+    propose_hosts(
+        document.get_or_insert_list("hosts"),
+        &store.settings.policy,
+        hosts.into_values(),
+    );
     let is_printable = |step: &&Step| step.adds_evidence() && step.unverified_value.is_none();
     let declarations: Vec<Step> = plan.steps.iter().filter(is_printable).cloned().collect();
     for command in CommandRenderer::new(store, &declarations).list_edit_commands(&declarations) {
-        final_lines.push(format!("# {ANNOTATION_PREFIX} {}", text::escape_text(&command)));
+        final_lines.push(format!(
+            "# {ANNOTATION_PREFIX} {}",
+            text::escape_text(&command)
+        ));
     }
     let mut yaml = document.render_yaml(HEADER);
-    final_lines.iter().for_each(|line| _ = writeln!(yaml, "{line}"));
+    final_lines
+        .iter()
+        .for_each(|line| _ = writeln!(yaml, "{line}"));
     Ok(yaml)
 }
 
@@ -91,7 +145,11 @@ struct Draft {
 
 impl Draft {
     fn add_step(&mut self, step: &Step) {
-        let warning = if step.unverified_value.is_some() { " Only a requestor's word supports this." } else { "" };
+        let warning = if step.unverified_value.is_some() {
+            " Only a requestor's word supports this."
+        } else {
+            ""
+        };
         let comment = format!("{CHECK_PREFIX} {}{warning}", step.check);
         let mut commented_keys = Vec::new();
         for addition in step.get_fixes().iter().filter_map(PolicyAddition::from_fix) {
@@ -107,21 +165,32 @@ impl Draft {
                     continue;
                 }
             };
-            let item = self.document.get_or_insert_list(key).push_mut(CommentedValue::default());
+            let item = self
+                .document
+                .get_or_insert_list(key)
+                .push_mut(CommentedValue::default());
             if !commented_keys.contains(&key) {
                 commented_keys.push(key);
                 item.add_comment(&comment);
             }
-            item.trailing_lines.push(format!("{ADDITION_PREFIX}  - {value}"));
+            item.trailing_lines
+                .push(format!("{ADDITION_PREFIX}  - {value}"));
         }
     }
 
     fn propose_registered_nodes(&mut self, comment: &str) {
         // The key must not be repeated, and a document without any key would be written as `{}`.
-        self.document.get_or_insert_value("trustRegisteredNodes").value = None;
-        self.document.get_or_insert_value("addressRanges").value.get_or_insert(json!([]));
-        self.final_lines.push(format!("# {}", text::escape_text(comment)));
-        self.final_lines.push(format!("{ADDITION_PREFIX}trustRegisteredNodes: true"));
+        self.document
+            .get_or_insert_value("trustRegisteredNodes")
+            .value = None;
+        self.document
+            .get_or_insert_value("addressRanges")
+            .value
+            .get_or_insert(json!([]));
+        self.final_lines
+            .push(format!("# {}", text::escape_text(comment)));
+        self.final_lines
+            .push(format!("{ADDITION_PREFIX}trustRegisteredNodes: true"));
     }
 
     fn add_host(&mut self, host: HostAddition, comment: &str) {
@@ -150,20 +219,43 @@ fn propose_hosts(
             &mut entries[*index]
         } else {
             let entry = entries.push_mut(CommentedValue::default());
-            entry.trailing_lines.push(format!("{ADDITION_PREFIX}  - {{{}}}", format_fields(&json!(host)).join(", ")));
+            entry.trailing_lines.push(format!(
+                "{ADDITION_PREFIX}  - {{{}}}",
+                format_fields(&json!(host)).join(", ")
+            ));
             entry
         };
-        comments.iter().for_each(|comment| entry.add_comment(comment));
+        comments
+            .iter()
+            .for_each(|comment| entry.add_comment(comment));
     }
 }
 
 /// Writes each list that `host` extends with one value a line, so that a line can be a comment.
 fn propose_values(entry: &mut CommentedValue, host: &HostAddition) {
-    for (key, added) in host.list_values().into_iter().filter(|(_, added)| !added.is_empty()) {
-        let present = entry.value.as_mut().and_then(Value::as_object_mut).and_then(|fields| fields.remove(key));
-        let present = present.as_ref().and_then(Value::as_array).into_iter().flatten();
+    for (key, added) in host
+        .list_values()
+        .into_iter()
+        .filter(|(_, added)| !added.is_empty())
+    {
+        let present = entry
+            .value
+            .as_mut()
+            .and_then(Value::as_object_mut)
+            .and_then(|fields| fields.remove(key));
+        let present = present
+            .as_ref()
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
         entry.trailing_lines.push(format!("    {key}:"));
-        entry.trailing_lines.extend(present.map(|value| format!("      - {value}")));
-        entry.trailing_lines.extend(added.iter().map(|value| format!("{ADDITION_PREFIX}      - {value}")));
+        entry
+            .trailing_lines
+            .extend(present.map(|value| format!("      - {value}")));
+        entry.trailing_lines.extend(
+            added
+                .iter()
+                .map(|value| format!("{ADDITION_PREFIX}      - {value}")),
+        );
     }
 }

@@ -90,9 +90,21 @@ impl ExplainReport {
             usages: escape_all(&csr.spec.usages),
             key: csr.parsed.key_type,
             dns_names: escape_all(&csr.parsed.dns_names),
-            addresses: csr.parsed.addresses.iter().map(ToString::to_string).collect(),
-            settled: csr.status.terminal_condition.as_ref().map(|condition| format_terminal_condition(csr, condition)),
-            inventory: decision.host.or(decision.candidate_hosts.first().copied()).map(build_host_details),
+            addresses: csr
+                .parsed
+                .addresses
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+            settled: csr
+                .status
+                .terminal_condition
+                .as_ref()
+                .map(|condition| format_terminal_condition(csr, condition)),
+            inventory: decision
+                .host
+                .or(decision.candidate_hosts.first().copied())
+                .map(build_host_details),
             candidates: list_candidates(store, decision),
             checks: decision.checks.iter().map(build_check_entry).collect(),
         }
@@ -101,13 +113,25 @@ impl ExplainReport {
 
 fn build_host_details(host: &Host) -> HostDetails {
     let format_object = |record: &rules::inventory::InventoryRecord| {
-        let state = if record.state.is_empty() { String::new() } else { format!(" ({})", record.state) };
-        text::escape_text(&format!("{} {}{state}", record.get_kind(), record.key.format_path()))
+        let state = if record.state.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", record.state)
+        };
+        text::escape_text(&format!(
+            "{} {}{state}",
+            record.get_kind(),
+            record.key.format_path()
+        ))
     };
     HostDetails {
         objects: host.list_records().map(format_object).collect(),
-        names: dedup_evidence(host.list_all_names()).map(|name| text::escape_text(&name.to_string())).collect(),
-        addresses: dedup_evidence(host.list_addresses()).map(|address| address.to_string()).collect(),
+        names: dedup_evidence(host.list_all_names())
+            .map(|name| text::escape_text(&name.to_string()))
+            .collect(),
+        addresses: dedup_evidence(host.list_addresses())
+            .map(|address| address.to_string())
+            .collect(),
     }
 }
 
@@ -116,21 +140,47 @@ fn list_candidates(store: &Store, decision: &Decision) -> Vec<CandidateEntry> {
         return Vec::new();
     }
     let simulation = Simulation::new(store);
-    let build_entry = |suggestions::Candidate { host, description, is_plausible }| {
-        let fix = if is_plausible { plan_declaration(&simulation, decision.csr, host) } else { None };
+    let build_entry = |suggestions::Candidate {
+                           host,
+                           description,
+                           is_plausible,
+                       }| {
+        let fix = if is_plausible {
+            plan_declaration(&simulation, decision.csr, host)
+        } else {
+            None
+        };
         let (step, command, simulation_result) = match fix {
-            Some(CsrFix::Simulated { remedy, result }) => (remedy.advice, remedy.command, Some(result)),
+            Some(CsrFix::Simulated { remedy, result }) => {
+                (remedy.advice, remedy.command, Some(result))
+            }
             Some(CsrFix::Withheld(advice)) => (advice, None, None),
             None => ("Do not declare the name on it.".into(), None, None),
         };
-        CandidateEntry { host: host.to_string(), description, step, command, simulation_result }
+        CandidateEntry {
+            host: host.to_string(),
+            description,
+            step,
+            command,
+            simulation_result,
+        }
     };
-    HostSuggester::new(&simulation).list_candidates(decision).into_iter().map(build_entry).collect()
+    HostSuggester::new(&simulation)
+        .list_candidates(decision)
+        .into_iter()
+        .map(build_entry)
+        .collect()
 }
 
 fn format_terminal_condition(csr: &Csr, condition: &TerminalCondition) -> String {
-    let time = condition.updated_at.map_or_default(|time| format!(" at {time}"));
-    let issued = if csr.status.issued { ", and issued" } else { "" };
+    let time = condition
+        .updated_at
+        .map_or_default(|time| format!(" at {time}"));
+    let issued = if csr.status.issued {
+        ", and issued"
+    } else {
+        ""
+    };
     let message = if condition.message.is_empty() {
         String::new()
     } else {
@@ -145,7 +195,11 @@ fn format_terminal_condition(csr: &Csr, condition: &TerminalCondition) -> String
 
 fn write_field(writer: &mut TextWriter, label: &str, values: &[String]) {
     for (index, value) in values.iter().enumerate() {
-        writer.write_paragraph(&format!("  {:<11}", if index == 0 { label } else { "" }), PLAIN, value);
+        writer.write_paragraph(
+            &format!("  {:<11}", if index == 0 { label } else { "" }),
+            PLAIN,
+            value,
+        );
     }
 }
 
@@ -153,13 +207,21 @@ impl ExplainReport {
     fn write_csr(&self, writer: &mut TextWriter) {
         let entry = &self.entry;
         writer.write_heading(&format!("Request {}", entry.name));
-        let created = entry.created.map_or_default(|created| format!(", created at {created}"));
+        let created = entry
+            .created
+            .map_or_default(|created| format!(", created at {created}"));
         write_field(writer, "Kind:", &[format!("{}{created}", entry.kind)]);
         write_field(writer, "Signer:", std::slice::from_ref(&self.signer));
         write_field(writer, "Requestor:", std::slice::from_ref(&entry.requestor));
         write_field(writer, "Groups:", &[text::format_list(&self.groups)]);
         write_field(writer, "Usages:", &[text::format_list(&self.usages)]);
-        write_field(writer, "Key:", Some(self.key.to_owned()).filter(|key| !key.is_empty()).as_slice());
+        write_field(
+            writer,
+            "Key:",
+            Some(self.key.to_owned())
+                .filter(|key| !key.is_empty())
+                .as_slice(),
+        );
         write_field(writer, "Node:", entry.node.as_slice());
         write_field(writer, "Names:", &self.dns_names);
         write_field(writer, "Addresses:", &self.addresses);
@@ -168,8 +230,13 @@ impl ExplainReport {
 
     fn write_hosts(&self, writer: &mut TextWriter) {
         if let Some(host) = &self.inventory {
-            writer
-                .write_heading(&self.entry.host.as_ref().map_or("Nearest host".into(), |host| format!("Host {host}")));
+            writer.write_heading(
+                &self
+                    .entry
+                    .host
+                    .as_ref()
+                    .map_or("Nearest host".into(), |host| format!("Host {host}")),
+            );
             write_field(writer, "Objects:", &host.objects);
             write_field(writer, "Names:", &host.names);
             write_field(writer, "Addresses:", &host.addresses);
@@ -178,10 +245,20 @@ impl ExplainReport {
             writer.write_heading("Nearest hosts");
         }
         for candidate in &self.candidates {
-            let CandidateEntry { host, description, step, command, simulation_result } = candidate;
+            let CandidateEntry {
+                host,
+                description,
+                step,
+                command,
+                simulation_result,
+            } = candidate;
             writer.write_paragraph("  - ", PLAIN, &format!("{host}: {description}. {step}"));
-            command.iter().for_each(|command| writer.write_command(6, command));
-            simulation_result.iter().for_each(|result| writer.write_paragraph("    ", PLAIN, result));
+            command
+                .iter()
+                .for_each(|command| writer.write_command(6, command));
+            simulation_result
+                .iter()
+                .for_each(|result| writer.write_paragraph("    ", PLAIN, result));
         }
     }
 }
@@ -191,19 +268,31 @@ impl Report for ExplainReport {
         self.write_csr(writer);
         self.write_hosts(writer);
         if !self.checks.is_empty() {
-            writer.write_heading(if self.settled.is_some() { "Checks, against the current objects" } else { "Checks" });
+            writer.write_heading(if self.settled.is_some() {
+                "Checks, against the current objects"
+            } else {
+                "Checks"
+            });
         }
         for check in &self.checks {
             match check.code {
                 None => writer.write_paragraph("  pass  ", SUCCESS_STYLE, &check.detail),
-                Some(code) => writer.write_paragraph("  FAIL  ", WARNING_STYLE, &format!("{code}: {}", check.detail)),
+                Some(code) => writer.write_paragraph(
+                    "  FAIL  ",
+                    WARNING_STYLE,
+                    &format!("{code}: {}", check.detail),
+                ),
             }
         }
         let entry = &self.entry;
         entry.write_omissions(writer, "        ");
         writer.write_heading(&format!(
             "{}: {}",
-            if self.settled.is_some() { "Verdict if it were pending" } else { "Verdict" },
+            if self.settled.is_some() {
+                "Verdict if it were pending"
+            } else {
+                "Verdict"
+            },
             entry.verdict
         ));
         if entry.verdict == Verdict::Ignore {
@@ -216,5 +305,8 @@ impl Report for ExplainReport {
 }
 
 fn escape_all(texts: &[impl AsRef<str>]) -> Vec<String> {
-    texts.iter().map(|text| text::escape_text(text.as_ref())).collect()
+    texts
+        .iter()
+        .map(|text| text::escape_text(text.as_ref()))
+        .collect()
 }

@@ -15,8 +15,9 @@ use crate::report::{
 };
 
 const SCOPE_NOTE: &str = "Each entry was written just before the approval of a client request. It \
-    shows what metal-csr-approver decided, not that the approval was stored or a certificate \
-    issued. Serving requests and other approvers leave no entry.";
+                          shows what metal-csr-approver decided, not that the approval was stored \
+                          or a certificate issued. Serving requests and other approvers leave no \
+                          entry.";
 const UNKNOWN_USER: &str = "a user that only the API server's audit log names";
 
 /// `-o wide`.
@@ -24,23 +25,43 @@ impl Report for HostHistory {
     fn write(&self, writer: &mut TextWriter) {
         writer.write_heading(self.get_title());
         for error in &self.errors {
-            writer.write_paragraph("  invalid record: ", WARNING_STYLE, &format!("ConfigMap {}: {error}", self.record));
+            writer.write_paragraph(
+                "  invalid record: ",
+                WARNING_STYLE,
+                &format!("ConfigMap {}: {error}", self.record),
+            );
         }
         if self.overwritten_count > 0 {
-            writer.write_paragraph("  ", PLAIN, &format!("Older entries overwritten: {}.", self.overwritten_count));
+            writer.write_paragraph(
+                "  ",
+                PLAIN,
+                &format!("Older entries overwritten: {}.", self.overwritten_count),
+            );
         }
         for entry in &self.entries {
-            writer.write_paragraph("  ", PLAIN, &format!("{}  {}  {}", entry.time, entry.node, entry.csr));
+            writer.write_paragraph(
+                "  ",
+                PLAIN,
+                &format!("{}  {}  {}", entry.time, entry.node, entry.csr),
+            );
             writer.write_paragraph("    requestor  ", PLAIN, &entry.requestor);
             writer.write_paragraph("    key        ", PLAIN, &entry.public_key);
             writer.write_paragraph("    evidence   ", PLAIN, &entry.evidence);
             if let Some(recovery) = &entry.recovery {
                 let user = recovery.user.as_deref().unwrap_or(UNKNOWN_USER);
-                writer.write_paragraph("    recovery   ", WARNING_STYLE, &format!("{}, by {user}", recovery.source));
+                writer.write_paragraph(
+                    "    recovery   ",
+                    WARNING_STYLE,
+                    &format!("{}, by {user}", recovery.source),
+                );
             }
         }
         if let Some(revocation) = &self.revocation {
-            writer.write_paragraph("  ", PLAIN, &format!("{:.0}  credential revoked", revocation.time));
+            writer.write_paragraph(
+                "  ",
+                PLAIN,
+                &format!("{:.0}  credential revoked", revocation.time),
+            );
             writer.write_paragraph("    requestor  ", PLAIN, &revocation.requestor);
             writer.write_paragraph(
                 "    by         ",
@@ -89,18 +110,29 @@ impl HistoryRenderer {
         self.host_count += 1;
         self.entry_count += history.entries.len();
         self.revocation_count += usize::from(history.revocation.is_some());
-        self.overwritten_count = self.overwritten_count.saturating_add(history.overwritten_count);
+        self.overwritten_count = self
+            .overwritten_count
+            .saturating_add(history.overwritten_count);
         self.invalid_count += usize::from(!history.errors.is_empty());
         let render_body = || history.render(self.format, self.width);
-        let render_item = || render_body().map(|body| body.trim_end_matches('\n').replace('\n', "\n    "));
+        let render_item =
+            || render_body().map(|body| body.trim_end_matches('\n').replace('\n', "\n    "));
         Ok(match self.format {
             Format::Table | Format::Markdown => {
                 self.table.add_host(history);
                 String::new()
             }
             Format::Wide => render_body()? + "\n",
-            Format::Json => format!("{}\n    {}", if is_first { "{\n  \"hosts\": [" } else { "," }, render_item()?),
-            Format::Yaml => format!("{}  - {}\n", if is_first { "hosts:\n" } else { "" }, render_item()?),
+            Format::Json => format!(
+                "{}\n    {}",
+                if is_first { "{\n  \"hosts\": [" } else { "," },
+                render_item()?
+            ),
+            Format::Yaml => format!(
+                "{}  - {}\n",
+                if is_first { "hosts:\n" } else { "" },
+                render_item()?
+            ),
         })
     }
 
@@ -130,7 +162,10 @@ impl HistoryRenderer {
             sentences.push(SCOPE_NOTE.into());
         } else if self.host_count > 0 {
             if self.overwritten_count > 0 {
-                sentences.push(format!("Older entries overwritten: {}.", self.overwritten_count));
+                sentences.push(format!(
+                    "Older entries overwritten: {}.",
+                    self.overwritten_count
+                ));
             }
             sentences.push("`-o wide` shows the evidence.".into());
         }

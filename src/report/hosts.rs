@@ -68,12 +68,23 @@ pub struct HostsReport {
 }
 
 fn list_state_labels(host: &Host) -> Vec<&'static str> {
-    let conditions = [(RecordCondition::Paused, "paused"), (RecordCondition::UnderRemediation, "under remediation")];
-    conditions.iter().filter(|(condition, _)| host.has_condition(condition)).map(|(_, label)| *label).collect()
+    let conditions = [
+        (RecordCondition::Paused, "paused"),
+        (RecordCondition::UnderRemediation, "under remediation"),
+    ];
+    conditions
+        .iter()
+        .filter(|(condition, _)| host.has_condition(condition))
+        .map(|(_, label)| *label)
+        .collect()
 }
 
 impl HostEntry {
-    fn new<'a>(cluster_status: &ClusterStatus<'a>, progress: &HostProgress<'a>, warnings: &HostWarnings<'a>) -> Self {
+    fn new<'a>(
+        cluster_status: &ClusterStatus<'a>,
+        progress: &HostProgress<'a>,
+        warnings: &HostWarnings<'a>,
+    ) -> Self {
         let (host, reader) = (progress.host, TrackingReader::new(cluster_status.store));
         let window = reader.get_join_window(host);
         let has_node = progress.node.or(progress.probable_node).is_some();
@@ -81,7 +92,9 @@ impl HostEntry {
         let open = may_join && !has_node && cluster_status.now <= window.get_end_time();
         let addresses = dedup_evidence(host.list_addresses())
             .filter(|evidence| reader.get_address_reservation(*evidence.value).is_none());
-        let name_evidence = progress.node.and_then(|node| reader.get_name_evidence(&node.name, host));
+        let name_evidence = progress
+            .node
+            .and_then(|node| reader.get_name_evidence(&node.name, host));
         Self {
             host: host.to_string(),
             state: match host.list_records().find(|record| !record.state.is_empty()) {
@@ -95,10 +108,14 @@ impl HostEntry {
             live: host.is_live(),
             open,
             window_closes: window.end.map(|end| end.time),
-            names: dedup_evidence(host.list_all_names()).map(|name| name.value.to_string()).collect(),
+            names: dedup_evidence(host.list_all_names())
+                .map(|name| name.value.to_string())
+                .collect(),
             addresses: addresses.map(|address| address.value.to_string()).collect(),
             node: progress.node.map(|node| node.name.to_string()),
-            requestor: host.get_requestor().map(|requestor| text::escape_text(requestor.username.unwrap_or("unknown"))),
+            requestor: host
+                .get_requestor()
+                .map(|requestor| text::escape_text(requestor.username.unwrap_or("unknown"))),
             progress: progress.stage,
             detail: progress.detail.clone(),
             // The other warnings are about inventory, which a registered Node lacks.
@@ -116,27 +133,44 @@ impl HostEntry {
     /// `host_cell` is omitted beside other names: the HOST column has it.
     fn format_names(&self, host_cell: &str) -> String {
         let matched_name = self.matched_name.as_deref();
-        let is_redundant = |name: &str| Some(name) == matched_name || (name == host_cell && self.names.len() > 1);
-        let other_names = self.names.iter().map(String::as_str).filter(|name| !is_redundant(name));
-        matched_name.into_iter().chain(other_names).collect::<Vec<_>>().join(",")
+        let is_redundant =
+            |name: &str| Some(name) == matched_name || (name == host_cell && self.names.len() > 1);
+        let other_names = self
+            .names
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !is_redundant(name));
+        matched_name
+            .into_iter()
+            .chain(other_names)
+            .collect::<Vec<_>>()
+            .join(",")
     }
 }
 
 impl HostsReport {
     pub fn new(cluster_status: &ClusterStatus) -> Self {
-        let (warnings, store) = (HostWarnings::new(cluster_status.store), cluster_status.store);
-        let (registered_nodes, other_nodes): (Vec<_>, Vec<_>) =
-            cluster_status.list_node_progress().into_iter().partition(|progress| progress.is_registered_node(store));
+        let (warnings, store) = (
+            HostWarnings::new(cluster_status.store),
+            cluster_status.store,
+        );
+        let (registered_nodes, other_nodes): (Vec<_>, Vec<_>) = cluster_status
+            .list_node_progress()
+            .into_iter()
+            .partition(|progress| progress.is_registered_node(store));
         let hosts = cluster_status.hosts.iter().chain(&registered_nodes);
         let hosts = hosts.map(|progress| HostEntry::new(cluster_status, progress, &warnings));
         let other_nodes = other_nodes.iter().filter_map(|progress| progress.node);
-        let unmatched_holds = cluster_status
-            .unmatched_holds
-            .iter()
-            .map(|csr| text::escape_text(&format!("{} ({})", csr.name, text::format_list(&csr.node))));
+        let unmatched_holds = cluster_status.unmatched_holds.iter().map(|csr| {
+            text::escape_text(&format!("{} ({})", csr.name, text::format_list(&csr.node)))
+        });
         Self {
             hosts: hosts.collect(),
-            trusted_domains: store.get_trusted_domains().iter().map(ToString::to_string).collect(),
+            trusted_domains: store
+                .get_trusted_domains()
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             nodes_without_host: sort_names(other_nodes.map(|node| node.name.to_string())),
             held_requests_without_host: unmatched_holds.collect(),
             hosts_of_other_clusters: cluster_status.foreign_host_count,
@@ -150,10 +184,19 @@ impl HostsReport {
     pub fn from_selection(mut cluster_status: ClusterStatus, selection: &[Subject]) -> Self {
         let selection: SubjectSet = selection.iter().collect();
         let is_selected = |name: &Name| selection.contains_node(name);
-        cluster_status.hosts.retain(|progress| selection.contains_progress(progress));
-        cluster_status.unmatched_nodes.retain(|node| is_selected(&node.name));
-        cluster_status.unmatched_holds.retain(|csr| csr.node.as_ref().is_some_and(is_selected));
-        Self { is_selection: true, ..Self::new(&cluster_status) }
+        cluster_status
+            .hosts
+            .retain(|progress| selection.contains_progress(progress));
+        cluster_status
+            .unmatched_nodes
+            .retain(|node| is_selected(&node.name));
+        cluster_status
+            .unmatched_holds
+            .retain(|csr| csr.node.as_ref().is_some_and(is_selected));
+        Self {
+            is_selection: true,
+            ..Self::new(&cluster_status)
+        }
     }
 
     /// A detail or a warning that several hosts share is written once.
@@ -171,14 +214,21 @@ impl HostsReport {
             let (key, first) = group[0];
             group_sizes.insert(key, group.len());
             if group.len() >= MIN_GROUP_SIZE {
-                let names = text::format_list(group.iter().map(|(_, entry)| strip_namespace(&entry.host)));
+                let names =
+                    text::format_list(group.iter().map(|(_, entry)| strip_namespace(&entry.host)));
                 writer.write_heading(&format!("{} hosts: {names}", group.len()));
-                let example = format!("For example, {}: {}", strip_namespace(&first.host), first.detail);
+                let example = format!(
+                    "For example, {}: {}",
+                    strip_namespace(&first.host),
+                    first.detail
+                );
                 write_item(writer, key, &example);
             }
         }
         for entry in &self.hosts {
-            let mut items = list_items(entry).filter(|(key, _)| group_sizes[key] < MIN_GROUP_SIZE).peekable();
+            let mut items = list_items(entry)
+                .filter(|(key, _)| group_sizes[key] < MIN_GROUP_SIZE)
+                .peekable();
             if items.peek().is_some() {
                 writer.write_heading(&entry.host);
             }
@@ -189,7 +239,11 @@ impl HostsReport {
     fn write_table(&self, writer: &mut TextWriter) {
         let namespace = find_common_namespace(self.hosts.iter().map(|entry| &*entry.host));
         let has_requestors = self.hosts.iter().any(|entry| entry.requestor.is_some());
-        let default_requestor = if self.requires_host_credential { "none" } else { "shared" };
+        let default_requestor = if self.requires_host_credential {
+            "none"
+        } else {
+            "shared"
+        };
         let rows = self.hosts.iter().map(|entry| {
             let host = entry.host.strip_prefix(namespace).unwrap_or(&entry.host);
             let style = match entry.progress {
@@ -209,11 +263,23 @@ impl HostsReport {
                 entry.node.clone().unwrap_or_default().into(),
                 entry.format_names(host).into(),
                 entry.addresses.join(",").into(),
-                entry.requestor.as_deref().unwrap_or(default_requestor).into(),
+                entry
+                    .requestor
+                    .as_deref()
+                    .unwrap_or(default_requestor)
+                    .into(),
             ]
         });
         writer.write_table(
-            ["HOST", "STATE", "PROGRESS", "NODE", "NAMES", "ADDRESSES", "REQUESTOR"],
+            [
+                "HOST",
+                "STATE",
+                "PROGRESS",
+                "NODE",
+                "NAMES",
+                "ADDRESSES",
+                "REQUESTOR",
+            ],
             if has_requestors {
                 &["ADDRESSES", "NAMES", "REQUESTOR", "STATE"]
             } else {
@@ -255,7 +321,10 @@ impl Report for HostsReport {
             writer.write_paragraph(
                 "  ! ",
                 WARNING_STYLE,
-                &format!("{}. Their serving CSRs are held.", text::format_list(&self.nodes_without_host)),
+                &format!(
+                    "{}. Their serving CSRs are held.",
+                    text::format_list(&self.nodes_without_host)
+                ),
             );
         }
         if !self.held_requests_without_host.is_empty() {
@@ -265,12 +334,16 @@ impl Report for HostsReport {
                 "  ! ",
                 WARNING_STYLE,
                 &format!(
-                    "{requests}. A host with no CSR may have sent one of these under another name: run `explain`."
+                    "{requests}. A host with no CSR may have sent one of these under another \
+                     name: run `explain`."
                 ),
             );
         }
         writer.write_blank_line();
-        writer.write_line(&format!("Trusted domains: {}.", text::format_list(&self.trusted_domains)));
+        writer.write_line(&format!(
+            "Trusted domains: {}.",
+            text::format_list(&self.trusted_domains)
+        ));
         if self.hosts_of_other_clusters > 0 {
             writer.write_line(&format!(
                 "Not shown: {} not tied to this cluster.",

@@ -33,7 +33,8 @@ use crate::report::{
     text_writer::{Cell, PLAIN, SUCCESS_STYLE, WARNING_STYLE},
 };
 
-/// A suggestion compares a name with every host, so only this many CSRs get one. `explain` has it for any CSR.
+/// A suggestion compares a name with every host, so only this many CSRs get one. `explain` has it
+/// for any CSR.
 const MAX_SUGGESTED_CSRS: usize = 20;
 /// A Node name or a CSR's name can be 253 characters long.
 const MAX_NAME_CELL_BYTES: usize = 64;
@@ -43,12 +44,22 @@ pub const MIN_GROUP_SIZE: usize = 3;
 /// Equal for holds of different hosts that have the same cause.
 fn hash_cause(decision: &Decision) -> u64 {
     let codes = decision.list_codes();
-    let name = if codes.contains(&Code::UntrustedDomain) { decision.csr.node.as_ref() } else { None };
-    hash_value(&(decision.csr.csr_type.get_kind(), &codes, name.map(|name| name.get_domain())))
+    let name = if codes.contains(&Code::UntrustedDomain) {
+        decision.csr.node.as_ref()
+    } else {
+        None
+    };
+    hash_value(&(
+        decision.csr.csr_type.get_kind(),
+        &codes,
+        name.map(|name| name.get_domain()),
+    ))
 }
 
 fn needs_simulation(decision: &Decision) -> bool {
-    decision.list_reasons().any(|reason| get_remedy(decision, reason).can_be_simulated())
+    decision
+        .list_reasons()
+        .any(|reason| get_remedy(decision, reason).can_be_simulated())
 }
 
 #[derive(Serialize)]
@@ -129,7 +140,10 @@ impl From<&Decision<'_>> for CsrEntry {
             node: csr.node.as_ref().map(ToString::to_string),
             host: decision.get_inventory_host().map(ToString::to_string),
             verdict,
-            reasons: decision.list_reasons().map(|reason| ReasonEntry::new(decision, reason)).collect(),
+            reasons: decision
+                .list_reasons()
+                .map(|reason| ReasonEntry::new(decision, reason))
+                .collect(),
             omitted_reasons: Some(decision.omitted_reason_count).filter(|count| *count > 0),
             unchecked_sans: Some(csr.parsed.dropped_san_count).filter(|count| *count > 0),
             message: (verdict != Verdict::Hold).then(|| decision_text::format_summary(decision)),
@@ -156,12 +170,20 @@ impl CsrEntry {
     /// Replaces the remedies that can be simulated with the planner's.
     fn with_fix(mut self, fix: Option<&CsrFix>) -> Self {
         let Some(fix) = fix else { return self };
-        for reason in self.reasons.iter_mut().filter(|reason| reason.can_be_simulated) {
+        for reason in self
+            .reasons
+            .iter_mut()
+            .filter(|reason| reason.can_be_simulated)
+        {
             match fix {
                 // The reason's own advice is more specific.
-                CsrFix::Simulated { remedy, .. } if remedy.command.is_some() && remedy.command == reason.command => {}
+                CsrFix::Simulated { remedy, .. }
+                    if remedy.command.is_some() && remedy.command == reason.command => {}
                 CsrFix::Simulated { remedy, .. } => reason.set_remedy(remedy.clone()),
-                CsrFix::Withheld(advice) => reason.set_remedy(RemedyText { advice: advice.clone(), command: None }),
+                CsrFix::Withheld(advice) => reason.set_remedy(RemedyText {
+                    advice: advice.clone(),
+                    command: None,
+                }),
             }
         }
         if let CsrFix::Simulated { result, .. } = fix {
@@ -173,16 +195,24 @@ impl CsrEntry {
     /// Writes why the CSR is held, and the remedies.
     pub fn write_hold(&self, writer: &mut TextWriter) {
         for reason in &self.reasons {
-            writer.write_paragraph("  Why: ", WARNING_STYLE, &format!("{}: {}", reason.code, reason.message));
+            writer.write_paragraph(
+                "  Why: ",
+                WARNING_STYLE,
+                &format!("{}: {}", reason.code, reason.message),
+            );
         }
         self.write_omissions(writer, "       ");
         self.write_remedies(writer);
-        self.nearest.iter().for_each(|host| writer.write_paragraph("  Near: ", PLAIN, host));
+        self.nearest
+            .iter()
+            .for_each(|host| writer.write_paragraph("  Near: ", PLAIN, host));
     }
 
     pub(super) fn write_omissions(&self, writer: &mut TextWriter, indent: &str) {
-        for note in decision_text::format_omissions(self.omitted_reasons.unwrap_or(0), self.unchecked_sans.unwrap_or(0))
-        {
+        for note in decision_text::format_omissions(
+            self.omitted_reasons.unwrap_or(0),
+            self.unchecked_sans.unwrap_or(0),
+        ) {
             writer.write_paragraph(indent, PLAIN, &note);
         }
     }
@@ -191,11 +221,20 @@ impl CsrEntry {
     pub(super) fn write_remedies(&self, writer: &mut TextWriter) {
         const LABEL: &str = "  Fix: ";
         let mut seen = HashSet::new();
-        for reason in self.reasons.iter().filter(|reason| seen.insert(&reason.remedy)) {
+        for reason in self
+            .reasons
+            .iter()
+            .filter(|reason| seen.insert(&reason.remedy))
+        {
             writer.write_paragraph(LABEL, SUCCESS_STYLE, &reason.advice);
-            reason.command.iter().for_each(|command| writer.write_command(LABEL.len() + 2, command));
+            reason
+                .command
+                .iter()
+                .for_each(|command| writer.write_command(LABEL.len() + 2, command));
         }
-        self.simulation_result.iter().for_each(|result| writer.write_paragraph("       ", PLAIN, result));
+        self.simulation_result
+            .iter()
+            .for_each(|result| writer.write_paragraph("       ", PLAIN, result));
     }
 }
 
@@ -225,7 +264,11 @@ struct Row<'a> {
 
 impl Row<'_> {
     fn get_error(&self) -> Option<&str> {
-        if let Some(WriteOutcome::Failed(error)) = &self.outcome { Some(error) } else { None }
+        if let Some(WriteOutcome::Failed(error)) = &self.outcome {
+            Some(error)
+        } else {
+            None
+        }
     }
 }
 
@@ -267,16 +310,22 @@ impl<'a> ApproveReport<'a> {
             };
             match &row.outcome {
                 Some(WriteOutcome::Approved { host, .. }) => {
-                    (row.verdict, row.host, row.label) =
-                        (Verdict::Approve, host.as_deref().map(text::escape_text), String::new());
+                    (row.verdict, row.host, row.label) = (
+                        Verdict::Approve,
+                        host.as_deref().map(text::escape_text),
+                        String::new(),
+                    );
                 }
-                Some(WriteOutcome::Failed(_)) if row.verdict != Verdict::Approve => row.outcome = None,
+                Some(WriteOutcome::Failed(_)) if row.verdict != Verdict::Approve => {
+                    row.outcome = None;
+                }
                 _ => {}
             }
             if suggestions::applies_to(&decision) && suggested_count < MAX_SUGGESTED_CSRS {
                 suggested_count += 1;
-                let candidates =
-                    suggester.get_or_insert_with(|| HostSuggester::new(&simulation)).list_candidates(&decision);
+                let candidates = suggester
+                    .get_or_insert_with(|| HostSuggester::new(&simulation))
+                    .list_candidates(&decision);
                 row.nearest = candidates
                     .iter()
                     .map(|candidate| format!("{} ({})", candidate.host, candidate.description))
@@ -285,10 +334,26 @@ impl<'a> ApproveReport<'a> {
             row
         };
         let mut rows: Vec<Row> = csrs.map(build_row).collect();
-        rows.sort_unstable_by(|a, b| (a.csr.spec.created_at, &a.csr.name).cmp(&(b.csr.spec.created_at, &b.csr.name)));
-        let held: Vec<&Csr> = rows.iter().filter(|row| row.needs_simulation).map(|row| row.csr).collect();
-        let fixes = if held.is_empty() { HashMap::new() } else { plan_csr_fixes(&simulation, held) };
-        Self { store, rows, fixes, is_dry_run, now }
+        rows.sort_unstable_by(|a, b| {
+            (a.csr.spec.created_at, &a.csr.name).cmp(&(b.csr.spec.created_at, &b.csr.name))
+        });
+        let held: Vec<&Csr> = rows
+            .iter()
+            .filter(|row| row.needs_simulation)
+            .map(|row| row.csr)
+            .collect();
+        let fixes = if held.is_empty() {
+            HashMap::new()
+        } else {
+            plan_csr_fixes(&simulation, held)
+        };
+        Self {
+            store,
+            rows,
+            fixes,
+            is_dry_run,
+            now,
+        }
     }
 
     /// The first error that kept an approval from being written.
@@ -297,7 +362,10 @@ impl<'a> ApproveReport<'a> {
     }
 
     pub fn count_verdict(&self, verdict: Verdict) -> usize {
-        self.rows.iter().filter(|row| row.verdict == verdict).count()
+        self.rows
+            .iter()
+            .filter(|row| row.verdict == verdict)
+            .count()
     }
 
     fn build_entry(&self, row: &Row) -> CsrEntry {
@@ -306,12 +374,16 @@ impl<'a> ApproveReport<'a> {
             host: row.host.clone(),
             nearest: row.nearest.clone(),
             error: row.get_error().map(text::escape_text),
-            ..CsrEntry::from(&decide_csr(self.store, row.csr)).with_fix(self.fixes.get(&row.csr.name))
+            ..CsrEntry::from(&decide_csr(self.store, row.csr))
+                .with_fix(self.fixes.get(&row.csr.name))
         };
         match &row.outcome {
-            Some(WriteOutcome::Approved { message, .. }) => {
-                CsrEntry { approved: true, reasons: Vec::new(), message: Some(text::escape_text(message)), ..entry }
-            }
+            Some(WriteOutcome::Approved { message, .. }) => CsrEntry {
+                approved: true,
+                reasons: Vec::new(),
+                message: Some(text::escape_text(message)),
+                ..entry
+            },
             _ => entry,
         }
     }
@@ -326,13 +398,20 @@ impl<'a> ApproveReport<'a> {
         };
         let csr = row.csr;
         [
-            text::truncate_text(&text::escape_text(&csr.name), MAX_NAME_CELL_BYTES).as_str().into(),
+            text::truncate_text(&text::escape_text(&csr.name), MAX_NAME_CELL_BYTES)
+                .as_str()
+                .into(),
             csr.spec
                 .created_at
-                .map_or_default(|created_at| text::format_duration(self.now.duration_since(created_at)))
+                .map_or_default(|created_at| {
+                    text::format_duration(self.now.duration_since(created_at))
+                })
                 .into(),
             csr.csr_type.get_kind().to_string().into(),
-            csr.node.as_ref().map_or_default(|node| text::truncate_text(node.as_str(), MAX_NAME_CELL_BYTES)).into(),
+            csr.node
+                .as_ref()
+                .map_or_default(|node| text::truncate_text(node.as_str(), MAX_NAME_CELL_BYTES))
+                .into(),
             row.host.as_deref().map_or_default(strip_namespace).into(),
             verdict,
             row.label.clone().into(),
@@ -341,7 +420,8 @@ impl<'a> ApproveReport<'a> {
 
     /// These approvals rest on addresses that a kubelet wrote, so the operator must see them.
     fn write_unmatched_approvals(&self, rows: &[&Row], writer: &mut TextWriter) {
-        let is_unmatched_approval = |row: &&&Row| row.verdict == Verdict::Approve && row.host.is_none();
+        let is_unmatched_approval =
+            |row: &&&Row| row.verdict == Verdict::Approve && row.host.is_none();
         for (index, row) in rows.iter().filter(is_unmatched_approval).enumerate() {
             if index == 0 {
                 writer.write_heading("Recovered without inventory");
@@ -351,34 +431,62 @@ impl<'a> ApproveReport<'a> {
         }
     }
 
-    /// A kubelet retries every 15 minutes, so equal holds are written once, for the newest CSR. `sorted_rows` are in
-    /// order of Node name, then of age.
+    /// A kubelet retries every 15 minutes, so equal holds are written once, for the newest CSR.
+    /// `sorted_rows` are in order of Node name, then of age.
     fn write_holds(&self, sorted_rows: &[&Row], writer: &mut TextWriter) {
-        let get_hold_key = |row: &Row| hash_value(&(row.csr.csr_type.get_kind(), &row.csr.node, row.reasons_hash));
-        let holds = sorted_rows.iter().copied().filter(|row| row.verdict == Verdict::Hold);
+        let get_hold_key =
+            |row: &Row| hash_value(&(row.csr.csr_type.get_kind(), &row.csr.node, row.reasons_hash));
+        let holds = sorted_rows
+            .iter()
+            .copied()
+            .filter(|row| row.verdict == Verdict::Hold);
         for rows in group_by_key(holds, |row| row.cause_hash) {
-            let names = sort_names(rows.iter().filter_map(|row| Some(row.csr.node.as_ref()?.to_string())));
+            let names = sort_names(
+                rows.iter()
+                    .filter_map(|row| Some(row.csr.node.as_ref()?.to_string())),
+            );
             let equal_holds = group_by_key(rows.iter().copied(), |row| get_hold_key(row));
             if names.len() < MIN_GROUP_SIZE {
-                equal_holds.iter().for_each(|retries| self.write_retries("", retries, writer));
+                equal_holds
+                    .iter()
+                    .for_each(|retries| self.write_retries("", retries, writer));
                 continue;
             }
             let (kind, flags) = (rows[0].csr.csr_type.get_kind(), &self.store.settings.flags);
-            writer.write_heading(&format!("{} {kind} CSRs are held for {}", rows.len(), rows[0].label));
+            writer.write_heading(&format!(
+                "{} {kind} CSRs are held for {}",
+                rows.len(),
+                rows[0].label
+            ));
             writer.write_paragraph("  Nodes: ", PLAIN, &text::format_list(&names));
-            writer.write_paragraph("  Fix: ", SUCCESS_STYLE, "For one fix that covers them all:");
-            writer.write_command(9, &format!("metal-csr-approver diagnose{}{}", flags.source, flags.own));
+            writer.write_paragraph(
+                "  Fix: ",
+                SUCCESS_STYLE,
+                "For one fix that covers them all:",
+            );
+            writer.write_command(
+                9,
+                &format!("metal-csr-approver diagnose{}{}", flags.source, flags.own),
+            );
             self.write_retries("For example, ", &equal_holds[0], writer);
         }
     }
 
     /// `retries` are equal holds, oldest first.
     fn write_retries(&self, prefix: &str, retries: &[&Row], writer: &mut TextWriter) {
-        let Some((newest, older)) = retries.split_last() else { return };
-        let earlier = if older.is_empty() { String::new() } else { format!(" and {} earlier", older.len()) };
+        let Some((newest, older)) = retries.split_last() else {
+            return;
+        };
+        let earlier = if older.is_empty() {
+            String::new()
+        } else {
+            format!(" and {} earlier", older.len())
+        };
         let entry = self.build_entry(newest);
-        let (name, node) =
-            (text::truncate_text(&entry.name, MAX_NAME_CELL_BYTES), entry.node.as_deref().unwrap_or("no valid name"));
+        let (name, node) = (
+            text::truncate_text(&entry.name, MAX_NAME_CELL_BYTES),
+            entry.node.as_deref().unwrap_or("no valid name"),
+        );
         writer.write_heading(&format!("{prefix}{name}{earlier} ({}, {node})", entry.kind));
         entry.write_hold(writer);
     }
@@ -404,11 +512,18 @@ impl Serialize for ApproveReport<'_> {
 impl Report for ApproveReport<'_> {
     fn write(&self, writer: &mut TextWriter) {
         if self.rows.is_empty() {
-            return writer
-                .write_line("No pending requests. To list the hosts that have sent none: metal-csr-approver hosts");
+            return writer.write_line(
+                "No pending requests. To list the hosts that have sent none: metal-csr-approver \
+                 hosts",
+            );
         }
         let mut sorted_rows: Vec<&Row> = self.rows.iter().collect();
-        sorted_rows.sort_by_cached_key(|row| row.csr.node.as_ref().map(|node| compute_sort_key(node.as_str())));
+        sorted_rows.sort_by_cached_key(|row| {
+            row.csr
+                .node
+                .as_ref()
+                .map(|node| compute_sort_key(node.as_str()))
+        });
         let rows = sorted_rows.iter().map(|row| self.build_cells(row));
         writer.write_table(
             ["NAME", "AGE", "KIND", "NODE", "HOST", "VERDICT", "REASON"],
@@ -417,18 +532,31 @@ impl Report for ApproveReport<'_> {
         );
         self.write_unmatched_approvals(&sorted_rows, writer);
         self.write_holds(&sorted_rows, writer);
-        let failures: Vec<_> = self.rows.iter().filter_map(|row| Some((&row.csr.name, row.get_error()?))).collect();
+        let failures: Vec<_> = self
+            .rows
+            .iter()
+            .filter_map(|row| Some((&row.csr.name, row.get_error()?)))
+            .collect();
         if let Some((name, error)) = failures.first() {
-            writer.write_heading(&format!("{} could not be written", text::format_count(failures.len(), "approval")));
+            writer.write_heading(&format!(
+                "{} could not be written",
+                text::format_count(failures.len(), "approval")
+            ));
             writer.write_paragraph("  ", PLAIN, &format!("{name}: {error}"));
         }
-        let [approve, hold, ignore] =
-            [Verdict::Approve, Verdict::Hold, Verdict::Ignore].map(|verdict| self.count_verdict(verdict));
+        let [approve, hold, ignore] = [Verdict::Approve, Verdict::Hold, Verdict::Ignore]
+            .map(|verdict| self.count_verdict(verdict));
         writer.write_blank_line();
         writer.write_line(&if self.is_dry_run {
-            format!("{approve} to approve, {hold} held, {ignore} ignored. Dry run: nothing was written.")
+            format!(
+                "{approve} to approve, {hold} held, {ignore} ignored. Dry run: nothing was \
+                 written."
+            )
         } else {
-            format!("{} approved, {hold} held, {ignore} ignored.", approve - failures.len())
+            format!(
+                "{} approved, {hold} held, {ignore} ignored.",
+                approve - failures.len()
+            )
         });
     }
 }

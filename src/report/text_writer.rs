@@ -1,5 +1,5 @@
-//! Lays out tables and paragraphs. Every string passes through `escape_text` here. The caller strips the colour
-//! codes if the output is not a terminal.
+//! Lays out tables and paragraphs. Every string passes through `escape_text` here. The caller
+//! strips the colour codes if the output is not a terminal.
 
 use std::{fmt::Write, io};
 
@@ -37,15 +37,25 @@ impl<T: Into<String>> From<T> for Cell {
 
 impl<'a> TextWriter<'a> {
     pub fn new(width: Option<usize>) -> Self {
-        Self { buffer: String::new(), output: None, result: Ok(()), is_empty: true, width }
+        Self {
+            buffer: String::new(),
+            output: None,
+            result: Ok(()),
+            is_empty: true,
+            width,
+        }
     }
 
     pub(super) fn with_output(width: Option<usize>, output: &'a mut dyn io::Write) -> Self {
-        Self { output: Some(output), ..Self::new(width) }
+        Self {
+            output: Some(output),
+            ..Self::new(width)
+        }
     }
 
     pub(super) fn flush_output(self) -> io::Result<()> {
-        self.result.and_then(|()| self.output.map_or(Ok(()), io::Write::flush))
+        self.result
+            .and_then(|()| self.output.map_or(Ok(()), io::Write::flush))
     }
 
     fn end_line(&mut self) {
@@ -88,7 +98,10 @@ impl<'a> TextWriter<'a> {
         let indent = label.chars().count();
         let lines = match self.width {
             Some(width) => {
-                let text_width = width.min(MAX_PARAGRAPH_WIDTH).saturating_sub(indent).max(20);
+                let text_width = width
+                    .min(MAX_PARAGRAPH_WIDTH)
+                    .saturating_sub(indent)
+                    .max(20);
                 let options = textwrap::Options::new(text_width)
                     .break_words(false)
                     .word_splitter(textwrap::WordSplitter::NoHyphenation);
@@ -98,18 +111,27 @@ impl<'a> TextWriter<'a> {
         };
         for (index, line) in lines.iter().enumerate() {
             let prefix = if index == 0 { label.as_str() } else { "" };
-            _ = write!(self.buffer, "{label_style}{prefix:indent$}{label_style:#}{style}{line}{style:#}");
+            _ = write!(
+                self.buffer,
+                "{label_style}{prefix:indent$}{label_style:#}{style}{line}{style:#}"
+            );
             self.end_line();
         }
     }
 
     /// Never wrapped, so that it can be copied.
     pub fn write_command(&mut self, indent: usize, command: &str) {
-        _ = write!(self.buffer, "{:indent$}{BOLD}{}{BOLD:#}", "", text::escape_text(command));
+        _ = write!(
+            self.buffer,
+            "{:indent$}{BOLD}{}{BOLD:#}",
+            "",
+            text::escape_text(command)
+        );
         self.end_line();
     }
 
-    /// Omits the `optional` columns, in that order, until the table fits. `rows` is iterated twice, and not stored.
+    /// Omits the `optional` columns, in that order, until the table fits. `rows` is iterated twice,
+    /// and not stored.
     pub(super) fn write_table<const N: usize>(
         &mut self,
         header: [&str; N],
@@ -126,15 +148,20 @@ impl<'a> TextWriter<'a> {
                 style,
             )
         };
-        let rows =
-            std::iter::once(header).map(|header| header.map(Cell::from)).chain(rows).map(|row| row.map(clean_cell));
+        let rows = std::iter::once(header)
+            .map(|header| header.map(Cell::from))
+            .chain(rows)
+            .map(|row| row.map(clean_cell));
         let widths = rows.clone().fold([0; N], |widths, row| {
             std::array::from_fn(|column| widths[column].max(row[column].0.chars().count()))
         });
         let mut visible_columns: Vec<usize> = (0..N).collect();
         for name in optional {
             if self.width.is_some_and(|width| {
-                visible_columns.iter().map(|column| widths[*column] + COLUMN_SPACING).sum::<usize>()
+                visible_columns
+                    .iter()
+                    .map(|column| widths[*column] + COLUMN_SPACING)
+                    .sum::<usize>()
                     > width + COLUMN_SPACING
             }) {
                 visible_columns.retain(|column| header[*column] != *name);

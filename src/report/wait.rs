@@ -11,13 +11,23 @@ use serde::Serialize;
 use crate::report::{Report, TextWriter, requests::MIN_GROUP_SIZE, text_writer::WARNING_STYLE};
 
 pub fn format_status_line(status: &WaitStatus) -> String {
-    let count = format!("{} of {} done", status.done, text::format_count(status.expected, "host"));
+    let count = format!(
+        "{} of {} done",
+        status.done,
+        text::format_count(status.expected, "host")
+    );
     if status.missing.is_empty() {
         return count;
     }
     // The line is truncated to the terminal, so the hosts that need the operator come first.
-    let (held, others): (Vec<_>, Vec<_>) = status.missing.iter().partition(|missing| missing.stage == Stage::Held);
-    let summaries = held.into_iter().chain(others).map(|missing| &missing.summary);
+    let (held, others): (Vec<_>, Vec<_>) = status
+        .missing
+        .iter()
+        .partition(|missing| missing.stage == Stage::Held);
+    let summaries = held
+        .into_iter()
+        .chain(others)
+        .map(|missing| &missing.summary);
     format!("{count}; waiting for {}", text::format_list(summaries))
 }
 
@@ -66,18 +76,28 @@ impl WaitReport {
 
     /// Hosts that have the same cause are written once.
     fn write_missing(&self, writer: &mut TextWriter) {
-        let describe = |Missing { host, stage, message, .. }: &Missing| match host {
+        let describe = |Missing {
+                            host,
+                            stage,
+                            message,
+                            ..
+                        }: &Missing| match host {
             Some(host) => format!("{host} ({stage}): {message}"),
             None => message.clone(),
         };
         for group in group_by_key(self.missing.iter(), |missing| missing.cause_hash) {
             if group.len() < MIN_GROUP_SIZE || group[0].host.is_none() {
-                group.iter().for_each(|missing| write_warning(writer, &describe(missing)));
+                group
+                    .iter()
+                    .for_each(|missing| write_warning(writer, &describe(missing)));
                 continue;
             }
             let hosts = group.iter().filter_map(|missing| missing.host.as_deref());
             let names = text::format_list(hosts.map(strip_namespace));
-            write_warning(writer, &format!("{} hosts: {names}. For example:", group.len()));
+            write_warning(
+                writer,
+                &format!("{} hosts: {names}. For example:", group.len()),
+            );
             writer.write_paragraph("    ", WARNING_STYLE, &describe(group[0]));
         }
     }
@@ -89,8 +109,10 @@ fn write_warning(writer: &mut TextWriter, warning: &str) {
 
 impl Report for WaitReport {
     fn write(&self, writer: &mut TextWriter) {
-        let (hosts, approved) =
-            (text::format_count(self.expected, "host"), text::format_count(self.approved, "request"));
+        let (hosts, approved) = (
+            text::format_count(self.expected, "host"),
+            text::format_count(self.approved, "request"),
+        );
         let outcome = if self.interrupted {
             "Interrupted"
         } else if self.timed_out {
@@ -98,7 +120,10 @@ impl Report for WaitReport {
         } else {
             "Done"
         };
-        writer.write_line(&format!("{outcome}: {} of {hosts} joined; approved {approved}.", self.done));
+        writer.write_line(&format!(
+            "{outcome}: {} of {hosts} joined; approved {approved}.",
+            self.done
+        ));
         self.write_missing(writer);
         if !self.nodes_without_serving_request.is_empty() {
             let warning = format!(
@@ -110,7 +135,8 @@ impl Report for WaitReport {
         }
         if !self.forbidden_resources.is_empty() {
             let warning = format!(
-                "Machines that are yet to be created are not covered: missing permission to list {}.",
+                "Machines that are yet to be created are not covered: missing permission to list \
+                 {}.",
                 text::format_list(&self.forbidden_resources)
             );
             write_warning(writer, &warning);

@@ -16,7 +16,6 @@ use tokio::{
     sync::{oneshot, watch},
     time::Instant,
 };
-
 use writer::{
     controller::LeaderDeadline,
     kubernetes::{ApiClient, ApiError, ResourcePath},
@@ -76,16 +75,29 @@ impl LeaderElector {
                     if error.get_status_code() != Some(409) {
                         on_error(&error);
                     }
-                    Instant::now() + error.get_retry_after().unwrap_or_default().clamp(RETRY_PERIOD, RENEW_DEADLINE)
+                    Instant::now()
+                        + error
+                            .get_retry_after()
+                            .unwrap_or_default()
+                            .clamp(RETRY_PERIOD, RENEW_DEADLINE)
                 }
             };
-            self.deadline.send_if_modified(|deadline| deadline.take_if(|time| *time <= Instant::now()).is_some());
-            if tokio::time::timeout_at(next_attempt_at, &mut stop).await.is_ok() {
+            self.deadline.send_if_modified(|deadline| {
+                deadline.take_if(|time| *time <= Instant::now()).is_some()
+            });
+            if tokio::time::timeout_at(next_attempt_at, &mut stop)
+                .await
+                .is_ok()
+            {
                 break;
             }
         }
         self.deadline.send_replace(None);
-        if let Some((mut lease, _)) = self.observed.take().filter(|(lease, _)| get_holder(lease) == self.identity) {
+        if let Some((mut lease, _)) = self
+            .observed
+            .take()
+            .filter(|(lease, _)| get_holder(lease) == self.identity)
+        {
             lease.spec.get_or_insert_default().holder_identity = None;
             if let Err(error) = self.write_lease(&lease).await {
                 on_error(&error);
@@ -104,13 +116,21 @@ impl LeaderElector {
             Some((lease, _)) if is_observed_current => Some(lease.clone()),
             _ => self.read_available_lease().await?,
         };
-        let Some(mut lease) = available else { return Ok(false) };
-        let (is_renewal, now) = (get_holder(&lease) == self.identity, MicroTime(Timestamp::now()));
+        let Some(mut lease) = available else {
+            return Ok(false);
+        };
+        let (is_renewal, now) = (
+            get_holder(&lease) == self.identity,
+            MicroTime(Timestamp::now()),
+        );
         let spec = lease.spec.get_or_insert_default();
         if !is_renewal {
             *spec = LeaseSpec {
                 acquire_time: Some(now.clone()),
-                lease_transitions: Some(spec.lease_transitions.map_or(0, |count| count.saturating_add(1))),
+                lease_transitions: Some(
+                    spec.lease_transitions
+                        .map_or(0, |count| count.saturating_add(1)),
+                ),
                 ..LeaseSpec::default()
             };
         }
@@ -127,7 +147,11 @@ impl LeaderElector {
     /// The Lease, if it is held by this process, free or expired. A missing Lease is returned
     /// without a spec.
     async fn read_available_lease(&mut self) -> Result<Option<Lease>, ApiError> {
-        let lease: Lease = match self.client.send(self.path.get(&self.lease_name), CALL_TIMEOUT).await {
+        let lease: Lease = match self
+            .client
+            .send(self.path.get(&self.lease_name), CALL_TIMEOUT)
+            .await
+        {
             Err(error) if error.get_status_code() == Some(404) => {
                 // A leader does not detect the deletion of its Lease immediately.
                 let may_lead = |(lease, changed_at): &(Lease, Instant)| {
@@ -137,20 +161,23 @@ impl LeaderElector {
                     return Ok(None);
                 }
                 Lease {
-                    metadata: ObjectMeta { name: Some(self.lease_name.clone()), ..ObjectMeta::default() },
+                    metadata: ObjectMeta {
+                        name: Some(self.lease_name.clone()),
+                        ..ObjectMeta::default()
+                    },
                     spec: None,
                 }
             }
             result => result?,
         };
-        let unchanged = self
-            .observed
-            .as_ref()
-            .filter(|(previous, _)| previous.metadata.resource_version == lease.metadata.resource_version);
+        let unchanged = self.observed.as_ref().filter(|(previous, _)| {
+            previous.metadata.resource_version == lease.metadata.resource_version
+        });
         let changed_at = unchanged.map_or_else(Instant::now, |(_, changed_at)| *changed_at);
         self.observed = Some((lease.clone(), changed_at));
         if self.is_held_by_other(&lease) {
-            self.deadline.send_if_modified(|deadline| deadline.take().is_some());
+            self.deadline
+                .send_if_modified(|deadline| deadline.take().is_some());
             return Ok(is_expired(&lease, changed_at).then_some(lease));
         }
         Ok(Some(lease))
@@ -166,12 +193,20 @@ impl LeaderElector {
 }
 
 fn is_expired(lease: &Lease, changed_at: Instant) -> bool {
-    let seconds = lease.spec.as_ref().and_then(|spec| spec.lease_duration_seconds).unwrap_or(LEASE_DURATION_SECONDS);
+    let seconds = lease
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.lease_duration_seconds)
+        .unwrap_or(LEASE_DURATION_SECONDS);
     changed_at.elapsed().as_secs() >= seconds.unsigned_abs().into()
 }
 
 fn get_holder(lease: &Lease) -> &str {
-    lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default()
+    lease
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.holder_identity.as_deref())
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

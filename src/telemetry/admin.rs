@@ -24,11 +24,18 @@ pub(crate) struct HealthStatus {
 
 impl HealthStatus {
     pub(crate) fn new_starting() -> Self {
-        Self { published_at: Instant::now(), unready_reason: Some("starting".into()) }
+        Self {
+            published_at: Instant::now(),
+            unready_reason: Some("starting".into()),
+        }
     }
 }
 
-pub(crate) async fn serve_admin(listener: TcpListener, statuses: watch::Receiver<HealthStatus>, metrics: Arc<Metrics>) {
+pub(crate) async fn serve_admin(
+    listener: TcpListener,
+    statuses: watch::Receiver<HealthStatus>,
+    metrics: Arc<Metrics>,
+) {
     let mut connections = JoinSet::new();
     loop {
         let Ok((stream, _)) = listener.accept().await else {
@@ -41,7 +48,11 @@ pub(crate) async fn serve_admin(listener: TcpListener, statuses: watch::Receiver
         }
         let (statuses, metrics) = (statuses.clone(), metrics.clone());
         let service = service_fn(move |request| {
-            std::future::ready(Ok::<_, Infallible>(build_response(request.uri().path(), &statuses.borrow(), &metrics)))
+            std::future::ready(Ok::<_, Infallible>(build_response(
+                request.uri().path(),
+                &statuses.borrow(),
+                &metrics,
+            )))
         });
         let mut http = http1::Builder::new();
         connections.spawn(
@@ -54,8 +65,8 @@ pub(crate) async fn serve_admin(listener: TcpListener, statuses: watch::Receiver
 
 fn build_response(path: &str, status: &HealthStatus, metrics: &Metrics) -> Response<String> {
     const TEXT: &str = "text/plain; charset=utf-8";
-    let liveness_error =
-        (status.published_at.elapsed() > LIVENESS_TIMEOUT).then_some("the controller's loop is blocked");
+    let liveness_error = (status.published_at.elapsed() > LIVENESS_TIMEOUT)
+        .then_some("the controller's loop is blocked");
     let probe = |error: Option<&str>| match error {
         None => (StatusCode::OK, TEXT, "ok\n".to_owned()),
         Some(error) => (StatusCode::SERVICE_UNAVAILABLE, TEXT, format!("{error}\n")),
@@ -63,8 +74,20 @@ fn build_response(path: &str, status: &HealthStatus, metrics: &Metrics) -> Respo
     let (code, content_type, body) = match path {
         "/healthz" => probe(liveness_error),
         "/readyz" => probe(liveness_error.or(status.unready_reason.as_deref())),
-        "/metrics" => (StatusCode::OK, "application/openmetrics-text; version=1.0.0; charset=utf-8", metrics.encode()),
-        _ => (StatusCode::NOT_FOUND, TEXT, "try /healthz, /readyz or /metrics\n".to_owned()),
+        "/metrics" => (
+            StatusCode::OK,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+            metrics.encode(),
+        ),
+        _ => (
+            StatusCode::NOT_FOUND,
+            TEXT,
+            "try /healthz, /readyz or /metrics\n".to_owned(),
+        ),
     };
-    Response::builder().status(code).header(header::CONTENT_TYPE, content_type).body(body).expect("fixed headers")
+    Response::builder()
+        .status(code)
+        .header(header::CONTENT_TYPE, content_type)
+        .body(body)
+        .expect("fixed headers")
 }

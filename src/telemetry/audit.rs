@@ -33,13 +33,18 @@ pub(crate) struct ErrorLog {
 
 impl ErrorLog {
     pub(crate) fn new(metrics: Arc<Metrics>) -> Self {
-        Self { metrics, logged_at: RefCell::default() }
+        Self {
+            metrics,
+            logged_at: RefCell::default(),
+        }
     }
 
     pub(crate) fn report_error(&self, error: &ApiError) {
         self.metrics.count_error(error);
         // An unreachable server fails every call alike, so errors without a status share one entry.
-        let key = error.get_status_code().map(|code| (error.operation.to_string(), code));
+        let key = error
+            .get_status_code()
+            .map(|code| (error.operation.to_string(), code));
         let mut logged_at = self.logged_at.borrow_mut();
         logged_at.retain(|_, time| time.elapsed() < ERROR_LOG_INTERVAL);
         logged_at.entry(key).or_insert_with(|| {
@@ -59,8 +64,17 @@ pub(crate) struct AuditLog {
 }
 
 impl AuditLog {
-    pub(crate) fn new(metrics: Arc<Metrics>, events: Option<EventRecorder>, errors: Rc<ErrorLog>) -> Self {
-        Self { metrics, events, errors, logged_status: None }
+    pub(crate) fn new(
+        metrics: Arc<Metrics>,
+        events: Option<EventRecorder>,
+        errors: Rc<ErrorLog>,
+    ) -> Self {
+        Self {
+            metrics,
+            events,
+            errors,
+            logged_status: None,
+        }
     }
 
     /// Updates the gauges, sends some Events, and returns the status for the probes.
@@ -71,14 +85,19 @@ impl AuditLog {
             let hosts = controller.get_store().get_inventory().list_hosts().count();
             match (&sync_error, is_leader) {
                 (Some(why), _) => tracing::info!(why, "approving nothing"),
-                (None, true) if self.events.is_none() => tracing::info!(hosts, "synced, deciding without writing"),
+                (None, true) if self.events.is_none() => {
+                    tracing::info!(hosts, "synced, deciding without writing");
+                }
                 (None, true) => tracing::info!(hosts, "synced, approving"),
                 (None, false) => tracing::info!("synced, standing by"),
             }
         }
         self.metrics.update_gauges(controller);
         if let Some(events) = &mut self.events {
-            events.collect_errors().iter().for_each(|error| self.errors.report_error(error));
+            events
+                .collect_errors()
+                .iter()
+                .for_each(|error| self.errors.report_error(error));
             if controller.can_decide() {
                 events.renew_events(
                     controller.get_store(),
@@ -89,7 +108,10 @@ impl AuditLog {
                 events.send_batch(controller.get_store(), Timestamp::now());
             }
         }
-        HealthStatus { published_at: Instant::now(), unready_reason: sync_error }
+        HealthStatus {
+            published_at: Instant::now(),
+            unready_reason: sync_error,
+        }
     }
 }
 
@@ -126,26 +148,45 @@ impl Observer for AuditLog {
             dry_run = self.events.is_none().then_some(true),
             "decision"
         );
-        self.metrics.count_decision(csr.csr_type.get_kind(), verdict, &decision.list_codes());
+        self.metrics
+            .count_decision(csr.csr_type.get_kind(), verdict, &decision.list_codes());
         if let Some(events) = &mut self.events
             && verdict == Verdict::Hold
         {
             let matches_host = decision.host.is_some() || !decision.candidate_hosts.is_empty();
-            events.enqueue_hold(&csr.name, if matches_host { Priority::High } else { Priority::Low });
+            events.enqueue_hold(
+                &csr.name,
+                if matches_host {
+                    Priority::High
+                } else {
+                    Priority::Low
+                },
+            );
         }
     }
 
     fn on_approval(&mut self, approval: &Approval) {
         log_approval!(tracing::Level::INFO, approval, "decision", verdict = %Verdict::Approve,);
-        self.metrics.count_approval(approval.kind, Timestamp::now().duration_since(approval.created_at));
+        self.metrics.count_approval(
+            approval.kind,
+            Timestamp::now().duration_since(approval.created_at),
+        );
     }
 
     fn on_unknown_result(&mut self, approval: &Approval) {
-        log_approval!(tracing::Level::WARN, approval, "approval sent, result unknown",);
+        log_approval!(
+            tracing::Level::WARN,
+            approval,
+            "approval sent, result unknown",
+        );
     }
 
     fn on_override(&mut self, csr: &Csr, codes: &[Code]) {
-        let by = csr.status.terminal_condition.as_ref().map_or_default(|condition| condition.describe_author());
+        let by = csr
+            .status
+            .terminal_condition
+            .as_ref()
+            .map_or_default(|condition| condition.describe_author());
         tracing::warn!(
             csr = text::escape_text(&csr.name),
             kind = %csr.csr_type.get_kind(),
@@ -156,8 +197,13 @@ impl Observer for AuditLog {
         );
         self.metrics.count_override(csr.csr_type.get_kind());
         if let Some(events) = &mut self.events {
-            events
-                .enqueue_override(&csr.name, format!("Approved by {by} while held for {}.", text::format_list(codes)));
+            events.enqueue_override(
+                &csr.name,
+                format!(
+                    "Approved by {by} while held for {}.",
+                    text::format_list(codes)
+                ),
+            );
         }
     }
 

@@ -13,7 +13,9 @@ use analysis::{
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::{
     Resource,
-    api::{certificates::v1::CertificateSigningRequest, core::v1::ObjectReference, events::v1::Event},
+    api::{
+        certificates::v1::CertificateSigningRequest, core::v1::ObjectReference, events::v1::Event,
+    },
     apimachinery::pkg::apis::meta::v1::{MicroTime, ObjectMeta},
 };
 use rules::{
@@ -24,7 +26,9 @@ use rules::{
 };
 use serde::de::IgnoredAny;
 use tokio::{task::JoinSet, time::Instant};
-use writer::kubernetes::{ApiClient, ApiError, ResourcePath, WRITE_TIMEOUT, backoff::get_retry_delay};
+use writer::kubernetes::{
+    ApiClient, ApiError, ResourcePath, WRITE_TIMEOUT, backoff::get_retry_delay,
+};
 
 /// The service sends five batches a second.
 const BATCH_SIZE: usize = 2;
@@ -91,13 +95,19 @@ impl EventRecorder {
 
     pub(super) fn enqueue_override(&mut self, csr_name: &Arc<str>, note: String) {
         if self.high_priority.len() < MAX_QUEUE_LENGTH {
-            self.high_priority.push_front(QueuedEvent::Override { csr_name: csr_name.clone(), note });
+            self.high_priority.push_front(QueuedEvent::Override {
+                csr_name: csr_name.clone(),
+                note,
+            });
         }
     }
 
     pub(super) fn enqueue_failure(&mut self, csr_name: &Arc<str>, error: &ApiError) {
         if self.high_priority.len() < MAX_QUEUE_LENGTH {
-            self.high_priority.push_back(QueuedEvent::Failure { csr_name: csr_name.clone(), note: error.to_string() });
+            self.high_priority.push_back(QueuedEvent::Failure {
+                csr_name: csr_name.clone(),
+                note: error.to_string(),
+            });
         }
     }
 
@@ -114,7 +124,10 @@ impl EventRecorder {
         }
         let scanned_at = std::mem::replace(&mut self.scanned_at, now);
         let is_due = |csr_name: &str| {
-            let created_at = store.get_csrs().get(csr_name).and_then(|csr| csr.spec.created_at);
+            let created_at = store
+                .get_csrs()
+                .get(csr_name)
+                .and_then(|csr| csr.spec.created_at);
             count_renewals(created_at, scanned_at) != count_renewals(created_at, now)
         };
         for csr_name in held_names.filter(|csr_name| is_due(csr_name)) {
@@ -147,11 +160,19 @@ impl EventRecorder {
         let mut capacity = BATCH_SIZE.min(MAX_IN_FLIGHT.saturating_sub(self.in_flight.len()));
         while capacity > 0
             && self.backoff_until <= Instant::now()
-            && let Some(queued) = self.high_priority.pop_front().or_else(|| self.low_priority.pop_front())
+            && let Some(queued) = self
+                .high_priority
+                .pop_front()
+                .or_else(|| self.low_priority.pop_front())
         {
-            let Some(event) = self.build_event(store, &queued, now) else { continue };
+            let Some(event) = self.build_event(store, &queued, now) else {
+                continue;
+            };
             // Events about cluster-scoped objects go to `default`.
-            let (client, call) = (self.client.clone(), ResourcePath::from_type::<Event>("default").create(&event));
+            let (client, call) = (
+                self.client.clone(),
+                ResourcePath::from_type::<Event>("default").create(&event),
+            );
             capacity -= 1;
             self.in_flight.spawn(async move {
                 match client.send::<IgnoredAny>(call, WRITE_TIMEOUT).await {
@@ -162,7 +183,12 @@ impl EventRecorder {
         }
     }
 
-    fn build_event(&mut self, store: &Store, queued: &QueuedEvent, now: Timestamp) -> Option<Event> {
+    fn build_event(
+        &mut self,
+        store: &Store,
+        queued: &QueuedEvent,
+        now: Timestamp,
+    ) -> Option<Event> {
         let (QueuedEvent::Hold(csr_name)
         | QueuedEvent::Override { csr_name, .. }
         | QueuedEvent::Failure { csr_name, .. }) = queued;
@@ -176,9 +202,17 @@ impl EventRecorder {
         };
         // A CSR's name need not be a valid Event name. This one is the same after a restart or a
         // change of leader, so the API server refuses the duplicate.
-        let name_hash = hash_value(&(&csr.spec.uid, reason, &note, count_renewals(csr.spec.created_at, now)));
+        let name_hash = hash_value(&(
+            &csr.spec.uid,
+            reason,
+            &note,
+            count_renewals(csr.spec.created_at, now),
+        ));
         Some(Event {
-            metadata: ObjectMeta { name: Some(format!("csr-{name_hash:016x}")), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(format!("csr-{name_hash:016x}")),
+                ..ObjectMeta::default()
+            },
             regarding: Some(ObjectReference {
                 api_version: Some(CertificateSigningRequest::API_VERSION.into()),
                 kind: Some(CertificateSigningRequest::KIND.into()),
@@ -200,15 +234,21 @@ impl EventRecorder {
 
 /// How many times [`RENEW_INTERVAL`] has passed between a CSR's creation and `now`.
 fn count_renewals(created_at: Option<Timestamp>, now: Timestamp) -> i64 {
-    now.duration_since(created_at.unwrap_or(Timestamp::UNIX_EPOCH)).as_secs() / RENEW_INTERVAL.as_secs()
+    now.duration_since(created_at.unwrap_or(Timestamp::UNIX_EPOCH))
+        .as_secs()
+        / RENEW_INTERVAL.as_secs()
 }
 
 /// The first reason's code, and a note whose remedy is complete or omitted: a truncated command is
 /// unsafe to run.
 fn format_hold_note(decision: &Decision) -> Option<(&'static str, String)> {
     let code = *decision.list_codes().first()?;
-    let remedy = list_remedies(decision).into_iter().next().filter(|remedy| remedy.len() < MAX_NOTE_BYTES * 2 / 3);
-    let remedy = remedy.unwrap_or_else(|| "For the remedy, run metal-csr-approver explain on this CSR.".into());
+    let remedy = list_remedies(decision)
+        .into_iter()
+        .next()
+        .filter(|remedy| remedy.len() < MAX_NOTE_BYTES * 2 / 3);
+    let remedy = remedy
+        .unwrap_or_else(|| "For the remedy, run metal-csr-approver explain on this CSR.".into());
     let summary = text::truncate_text(&format_summary(decision), MAX_NOTE_BYTES - remedy.len() - 1);
     Some((code.into(), format!("{summary} {remedy}")))
 }

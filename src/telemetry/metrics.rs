@@ -95,28 +95,49 @@ fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, he
 impl Metrics {
     pub(crate) fn new() -> Self {
         let mut registry = Registry::with_prefix("metal_csr_approver");
-        let time_to_approval =
-            Family::new_with_constructor((|| Histogram::new(exponential_buckets(1.0, 3.0, 10))) as fn() -> _);
+        let time_to_approval = Family::new_with_constructor(
+            (|| Histogram::new(exponential_buckets(1.0, 3.0, 10))) as fn() -> _,
+        );
         registry.register(
             "time_to_approval_seconds",
             "From a CSR's creation to its approval",
             time_to_approval.clone(),
         );
         let metrics = Self {
-            decisions: register(&mut registry, "decisions", "Decisions; a hold counts once per reason"),
-            held_requests: register(&mut registry, "held_requests", "CSRs held now, counted once per reason"),
-            oldest_hold_age: register(&mut registry, "oldest_hold_age_seconds", "Age of the oldest held CSR"),
+            decisions: register(
+                &mut registry,
+                "decisions",
+                "Decisions; a hold counts once per reason",
+            ),
+            held_requests: register(
+                &mut registry,
+                "held_requests",
+                "CSRs held now, counted once per reason",
+            ),
+            oldest_hold_age: register(
+                &mut registry,
+                "oldest_hold_age_seconds",
+                "Age of the oldest held CSR",
+            ),
             failing_approvals: register(
                 &mut registry,
                 "failing_approvals",
                 "CSRs that pass every rule and whose approval keeps failing",
             ),
             time_to_approval,
-            overridden_holds: register(&mut registry, "overridden_holds", "Held CSRs that another approver approved"),
+            overridden_holds: register(
+                &mut registry,
+                "overridden_holds",
+                "Held CSRs that another approver approved",
+            ),
             api_errors: register(&mut registry, "api_errors", "Failed calls to an API server"),
             synced: register(&mut registry, "synced", "Whether every watch works"),
             leader: register(&mut registry, "leader", "Whether this process may approve"),
-            policy_info: register(&mut registry, "policy_info", "The digest of the policy file in effect"),
+            policy_info: register(
+                &mut registry,
+                "policy_info",
+                "The digest of the policy file in effect",
+            ),
             policy_valid: register(
                 &mut registry,
                 "policy_valid",
@@ -128,21 +149,39 @@ impl Metrics {
         // increase().
         for kind in KINDS {
             let holds = Code::iter().map(|code| (Verdict::Hold, Some(code)));
-            for (verdict, code) in [(Verdict::Approve, None), (Verdict::Ignore, None)].into_iter().chain(holds) {
+            for (verdict, code) in [(Verdict::Approve, None), (Verdict::Ignore, None)]
+                .into_iter()
+                .chain(holds)
+            {
                 metrics.get_decision_counter(kind, verdict, code);
             }
-            drop(metrics.time_to_approval.get_or_create(&KindLabels { kind: Label(kind) }));
-            drop(metrics.overridden_holds.get_or_create(&KindLabels { kind: Label(kind) }));
+            drop(
+                metrics
+                    .time_to_approval
+                    .get_or_create(&KindLabels { kind: Label(kind) }),
+            );
+            drop(
+                metrics
+                    .overridden_holds
+                    .get_or_create(&KindLabels { kind: Label(kind) }),
+            );
         }
         for verb in Verb::iter() {
-            drop(metrics.api_errors.get_or_create(&VerbLabels { verb: Label(verb) }));
+            drop(
+                metrics
+                    .api_errors
+                    .get_or_create(&VerbLabels { verb: Label(verb) }),
+            );
         }
         metrics
     }
 
     fn get_decision_counter(&self, kind: CsrKind, verdict: Verdict, code: Option<Code>) -> Counter {
-        let labels =
-            DecisionLabels { kind: Label(kind), verdict: verdict.into(), reason: code.map_or("none", Into::into) };
+        let labels = DecisionLabels {
+            kind: Label(kind),
+            verdict: verdict.into(),
+            reason: code.map_or("none", Into::into),
+        };
         self.decisions.get_or_create_owned(&labels)
     }
 
@@ -160,27 +199,47 @@ impl Metrics {
 
     pub(super) fn count_approval(&self, kind: CsrKind, age: SignedDuration) {
         self.count_decision(kind, Verdict::Approve, &[]);
-        self.time_to_approval.get_or_create(&KindLabels { kind: Label(kind) }).observe(age.as_secs_f64().max(0.0));
+        self.time_to_approval
+            .get_or_create(&KindLabels { kind: Label(kind) })
+            .observe(age.as_secs_f64().max(0.0));
     }
 
     pub(super) fn count_override(&self, kind: CsrKind) {
-        self.overridden_holds.get_or_create(&KindLabels { kind: Label(kind) }).inc();
+        self.overridden_holds
+            .get_or_create(&KindLabels { kind: Label(kind) })
+            .inc();
     }
 
     pub(super) fn count_error(&self, error: &ApiError) {
-        self.api_errors.get_or_create(&VerbLabels { verb: Label(error.operation.verb) }).inc();
+        self.api_errors
+            .get_or_create(&VerbLabels {
+                verb: Label(error.operation.verb),
+            })
+            .inc();
     }
 
     pub(crate) fn set_policy(&self, digest_in_effect: &str, file_state: PolicyFileState) {
         self.policy_info.clear();
-        self.policy_info.get_or_create(&PolicyLabels { sha256: digest_in_effect.into() }).set(1);
-        self.policy_valid.set((file_state == PolicyFileState::Valid).into());
+        self.policy_info
+            .get_or_create(&PolicyLabels {
+                sha256: digest_in_effect.into(),
+            })
+            .set(1);
+        self.policy_valid
+            .set((file_state == PolicyFileState::Valid).into());
     }
 
     pub(super) fn update_gauges(&self, controller: &Controller) {
         self.update_hold_gauges(controller.list_holds().map(|(_, hold)| hold));
-        self.failing_approvals.set(controller.list_failures().count().try_into().unwrap_or(i64::MAX));
-        self.synced.set(controller.get_sync_error().is_none().into());
+        self.failing_approvals.set(
+            controller
+                .list_failures()
+                .count()
+                .try_into()
+                .unwrap_or(i64::MAX),
+        );
+        self.synced
+            .set(controller.get_sync_error().is_none().into());
         self.leader.set(controller.is_leader().into());
     }
 
@@ -193,17 +252,27 @@ impl Metrics {
                 *counts.entry((hold.kind, *code)).or_default() += 1;
             }
         }
-        for (kind, code) in KINDS.into_iter().flat_map(|kind| Code::iter().map(move |code| (kind, code))) {
+        for (kind, code) in KINDS
+            .into_iter()
+            .flat_map(|kind| Code::iter().map(move |code| (kind, code)))
+        {
             let count = counts.get(&(kind, code)).copied().unwrap_or_default();
-            self.held_requests.get_or_create(&HoldLabels { kind: Label(kind), reason: Label(code) }).set(count);
+            self.held_requests
+                .get_or_create(&HoldLabels {
+                    kind: Label(kind),
+                    reason: Label(code),
+                })
+                .set(count);
         }
-        self.oldest_hold_age.set(now.duration_since(oldest_created_at).as_secs());
+        self.oldest_hold_age
+            .set(now.duration_since(oldest_created_at).as_secs());
     }
 
     /// In the OpenMetrics text format.
     pub(super) fn encode(&self) -> String {
         let mut text = String::new();
-        prometheus_client::encoding::text::encode(&mut text, &self.registry).expect("writing to a string");
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)
+            .expect("writing to a string");
         text
     }
 }

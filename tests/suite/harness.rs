@@ -19,6 +19,6 @@ mod proxy;
 #[path = "harness/tunnel.rs"]
 mod tunnel;
 
-pub use ::fixtures::decision;
-
-pub use self::{api::*, approver::*, cluster::*, crds::*, flood::*, process::*, proxy::*, tunnel::*};
+pub use self::{
+    api::*, approver::*, cluster::*, crds::*, flood::*, process::*, proxy::*, tunnel::*,
+};

@@ -1,11 +1,11 @@
-//! All tests, in one binary. Those that need more than Rust are ignored; `scripts/test` runs them too.
+//! All tests, in one binary. Those that need more than Rust are ignored; `scripts/test` runs them
+//! too.
 
 #![expect(clippy::disallowed_types, reason = "the harness also writes CSRs")]
 
 mod cli;
 mod decision;
 mod e2e;
-mod fixtures;
 mod harness;
 mod integration;
 mod simulation;

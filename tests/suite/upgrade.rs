@@ -2,9 +2,10 @@
 
 use std::{env, fs, net::Ipv4Addr, path::PathBuf, process::Command};
 
+use fixtures::*;
 use serde_json::Value;
 
-use crate::{fixtures::*, harness::*};
+use crate::harness::*;
 
 /// Only the policy gives this address to worker-2.
 const DECLARED_ADDRESS: &str = "192.0.2.99";
@@ -15,27 +16,47 @@ fn read_variable(name: &str) -> String {
 
 fn build_previous_command(kubeconfig: &str, args: &[&str]) -> Command {
     let mut command = Command::new(read_variable("PREVIOUS_BINARY"));
-    command.env_clear().args(args).args(["--kubeconfig", kubeconfig]);
+    command
+        .env_clear()
+        .args(args)
+        .args(["--kubeconfig", kubeconfig]);
     command
 }
 
 #[track_caller]
 fn run_helm(cluster: &TestCluster, verb: &str, arguments: &str) {
-    let output = cluster.run_shell(&format!("helm {verb} metal-csr-approver {arguments} -n metal-csr-approver"));
+    let output = cluster.run_shell(&format!(
+        "helm {verb} metal-csr-approver {arguments} -n metal-csr-approver"
+    ));
     assert_eq!(output.code, 0, "{output:?}");
     cluster.wait_for_permission(&format!("list nodes {AS_APPROVER}"), true);
 }
 
 /// Writes the installed policy to a file, as the kubelet does for the pod, and returns its path.
 fn mount_policy(cluster: &TestCluster) -> String {
-    let config_map = cluster.api.get("/api/v1/namespaces/metal-csr-approver/configmaps/metal-csr-approver");
-    cluster.write_file("mounted-policy.yaml", config_map["data"]["policy.yaml"].as_str().unwrap())
+    let config_map = cluster
+        .api
+        .get("/api/v1/namespaces/metal-csr-approver/configmaps/metal-csr-approver");
+    cluster.write_file(
+        "mounted-policy.yaml",
+        config_map["data"]["policy.yaml"].as_str().unwrap(),
+    )
 }
 
 fn start_previous_controller(cluster: &TestCluster) -> Process {
     let listen = format!("127.0.0.1:{}", find_free_port());
-    let args = ["run", "--leader-elect", "--listen", &listen, "--policy", &mount_policy(cluster)];
-    Process::start(build_previous_command(&cluster.create_approver_kubeconfig(), &args))
+    let args = [
+        "run",
+        "--leader-elect",
+        "--listen",
+        &listen,
+        "--policy",
+        &mount_policy(cluster),
+    ];
+    Process::start(build_previous_command(
+        &cluster.create_approver_kubeconfig(),
+        &args,
+    ))
 }
 
 /// The entries of every host in the output of `history -o json`, which must have no errors.
@@ -43,7 +64,10 @@ fn list_history_entries(output: &str) -> Vec<Value> {
     let history: Value = serde_json::from_str(output).unwrap();
     let mut entries = Vec::new();
     for host in history["hosts"].as_array().unwrap() {
-        assert!(host["errors"].as_array().is_none_or(Vec::is_empty), "{host}");
+        assert!(
+            host["errors"].as_array().is_none_or(Vec::is_empty),
+            "{host}"
+        );
         entries.extend_from_slice(host["entries"].as_array().unwrap());
     }
     entries
@@ -52,10 +76,20 @@ fn list_history_entries(output: &str) -> Vec<Value> {
 /// Creates a host credential with the previous build, and returns the path of its kubeconfig.
 fn create_previous_credential(cluster: &TestCluster, host: &HostFixture) -> PathBuf {
     let directory = cluster.get_path("credentials");
-    let args = ["credentials", "create", &host.hostname, "--server", &cluster.url, "--output-directory"];
+    let args = [
+        "credentials",
+        "create",
+        &host.hostname,
+        "--server",
+        &cluster.url,
+        "--output-directory",
+    ];
     let mut command = build_previous_command(&cluster.get_admin_kubeconfig(), &[]);
     capture_stdout(command.args(args).arg(&directory));
-    directory.join(NAMESPACE).join(&host.name).join("bootstrap.kubeconfig")
+    directory
+        .join(NAMESPACE)
+        .join(&host.name)
+        .join("bootstrap.kubeconfig")
 }
 
 #[test]
@@ -70,12 +104,18 @@ fn an_upgrade_and_a_rollback_keep_the_records_the_credentials_the_policy_and_pen
     ]);
     let hosts = [0, 1, 2, 3].map(HostFixture::new_recent);
     cluster.create_objects(hosts.iter().flat_map(HostFixture::build_ipi_objects));
-    let policy = format!("# Site policy\nhosts: [{{name: worker-2, addresses: [{DECLARED_ADDRESS}]}}]\n");
+    let policy =
+        format!("# Site policy\nhosts: [{{name: worker-2, addresses: [{DECLARED_ADDRESS}]}}]\n");
     let policy_file = cluster.write_file("policy.yaml", &policy);
     let previous_chart = read_variable("PREVIOUS_CHART");
-    run_helm(&cluster, "install", &format!("'{previous_chart}' --create-namespace --set-file policy={policy_file}"));
+    run_helm(
+        &cluster,
+        "install",
+        &format!("'{previous_chart}' --create-namespace --set-file policy={policy_file}"),
+    );
     let read_previous_history = || {
-        let mut command = build_previous_command(&cluster.get_admin_kubeconfig(), &["history", "-o", "json"]);
+        let mut command =
+            build_previous_command(&cluster.get_admin_kubeconfig(), &["history", "-o", "json"]);
         list_history_entries(&capture_stdout(&mut command))
     };
 
@@ -92,14 +132,30 @@ fn an_upgrade_and_a_rollback_keep_the_records_the_credentials_the_policy_and_pen
     let own_credential_csr = build_unsubmitted_csr(&hosts[1].fqdn);
     let csr_file = cluster.write_file("csr.json", own_credential_csr.to_string());
     let host_kubeconfig = host_kubeconfig.to_str().unwrap();
-    cluster.run_kubectl(&["--kubeconfig", host_kubeconfig, "create", "--raw", CSR_PATH, "-f", &csr_file]);
+    cluster.run_kubectl(&[
+        "--kubeconfig",
+        host_kubeconfig,
+        "create",
+        "--raw",
+        CSR_PATH,
+        "-f",
+        &csr_file,
+    ]);
     let shared_credential_csr = cluster.submit_csr(hosts[1].build_client_csr());
     let second_name_csr = cluster.submit_csr(build_client_csr(&hosts[0].hostname));
-    let serving_csr = cluster.submit_csr(build_serving_csr(&hosts[2].fqdn, &[&hosts[2].fqdn, DECLARED_ADDRESS]));
+    let serving_csr = cluster.submit_csr(build_serving_csr(
+        &hosts[2].fqdn,
+        &[&hosts[2].fqdn, DECLARED_ADDRESS],
+    ));
 
-    run_helm(&cluster, "upgrade", &format!("'{ROOT}/chart' --reset-then-reuse-values"));
+    run_helm(
+        &cluster,
+        "upgrade",
+        &format!("'{ROOT}/chart' --reset-then-reuse-values"),
+    );
     assert_eq!(fs::read_to_string(mount_policy(&cluster)).unwrap(), policy);
-    let mut controller = cluster.start_controller(&["--leader-elect", "--policy", &mount_policy(&cluster)]);
+    let mut controller =
+        cluster.start_controller(&["--leader-elect", "--policy", &mount_policy(&cluster)]);
     cluster.wait_for_approval(own_credential_csr.get_name());
     cluster.wait_for_approval(&serving_csr);
     controller.wait_for_hold(&shared_credential_csr, "WrongRequestor");

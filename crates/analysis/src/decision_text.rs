@@ -24,8 +24,11 @@ fn truncate_items(mut items: impl Iterator<Item = String>, max_bytes: usize) -> 
     let Some(first) = items.next() else {
         return Vec::new();
     };
-    let first =
-        if count_encoded_bytes(&first) > max_bytes { text::truncate_text(&first, max_bytes / 2) } else { first };
+    let first = if count_encoded_bytes(&first) > max_bytes {
+        text::truncate_text(&first, max_bytes / 2)
+    } else {
+        first
+    };
     let mut total_bytes = count_encoded_bytes(&first);
     let rest = items.take_while(|item| {
         total_bytes += count_encoded_bytes(item) + 2;
@@ -36,7 +39,11 @@ fn truncate_items(mut items: impl Iterator<Item = String>, max_bytes: usize) -> 
 
 /// The host and the evidence, the reasons, or why the CSR is ignored, on one line.
 pub fn format_summary(decision: &Decision) -> String {
-    match (decision.ignore_reason, decision.get_verdict(), decision.get_inventory_host()) {
+    match (
+        decision.ignore_reason,
+        decision.get_verdict(),
+        decision.get_inventory_host(),
+    ) {
         (Some(reason), ..) => {
             let message = text::escape_text(&evidence_text::format_ignore_reason(decision, reason));
             truncate_items(std::iter::once(message), MAX_SUMMARY_BYTES).concat()
@@ -47,8 +54,9 @@ pub fn format_summary(decision: &Decision) -> String {
                 Check::Passed(check) if check.is_evidence() => Some(check),
                 _ => None,
             });
-            let phrases =
-                evidence.clone().map(|check| text::escape_text(&evidence_text::format_passed_check(decision, check)));
+            let phrases = evidence.clone().map(|check| {
+                text::escape_text(&evidence_text::format_passed_check(decision, check))
+            });
             let shown = truncate_items(phrases, MAX_SUMMARY_BYTES);
             match evidence.count() - shown.len() {
                 0 => format!("{subject}: {}.", shown.join("; ")),
@@ -58,10 +66,16 @@ pub fn format_summary(decision: &Decision) -> String {
             }
         }
         _ => {
-            let messages = decision.list_reasons().map(|reason| reason_text::format_message(decision, reason));
+            let messages = decision
+                .list_reasons()
+                .map(|reason| reason_text::format_message(decision, reason));
             let mut shown = truncate_items(messages, MAX_SUMMARY_BYTES);
-            let omitted_count = decision.list_reasons().count() + decision.omitted_reason_count - shown.len();
-            shown.extend(format_omissions(omitted_count, decision.csr.parsed.dropped_san_count));
+            let omitted_count =
+                decision.list_reasons().count() + decision.omitted_reason_count - shown.len();
+            shown.extend(format_omissions(
+                omitted_count,
+                decision.csr.parsed.dropped_san_count,
+            ));
             shown.join(" ")
         }
     }
@@ -69,10 +83,16 @@ pub fn format_summary(decision: &Decision) -> String {
 
 /// A sentence for each count that is not zero.
 pub fn format_omissions(reason_count: usize, san_count: usize) -> impl Iterator<Item = String> {
-    let reasons = (reason_count > 0).then(|| format!("{} omitted.", text::format_count(reason_count, "more reason")));
-    reasons
-        .into_iter()
-        .chain((san_count > 0).then(|| format!("{} not checked.", text::format_count(san_count, "more SAN"))))
+    let reasons = (reason_count > 0).then(|| {
+        format!(
+            "{} omitted.",
+            text::format_count(reason_count, "more reason")
+        )
+    });
+    reasons.into_iter().chain(
+        (san_count > 0)
+            .then(|| format!("{} not checked.", text::format_count(san_count, "more SAN"))),
+    )
 }
 
 /// The distinct remedies of a hold, each with its whole command, in the order of the reasons. If
@@ -88,7 +108,10 @@ pub fn list_remedies(decision: &Decision) -> Vec<String> {
         }
     }
     if seen.len() > remedies.len() {
-        remedies.push(format!("For {} more, run metal-csr-approver explain on this CSR.", seen.len() - remedies.len()));
+        remedies.push(format!(
+            "For {} more, run metal-csr-approver explain on this CSR.",
+            seen.len() - remedies.len()
+        ));
     }
     remedies
 }
@@ -97,6 +120,11 @@ pub fn list_remedies(decision: &Decision) -> Vec<String> {
 pub fn format_reason_labels(decision: &Decision) -> String {
     match decision.ignore_reason {
         Some(reason) => <&str>::from(reason).into(),
-        None => decision.list_codes().iter().map(<&str>::from).collect::<Vec<_>>().join(","),
+        None => decision
+            .list_codes()
+            .iter()
+            .map(<&str>::from)
+            .collect::<Vec<_>>()
+            .join(","),
     }
 }

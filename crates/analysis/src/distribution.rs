@@ -25,15 +25,31 @@ impl Distribution {
         }
         // A dump may lack OpenShift's configuration.
         let mut hosts = store.get_inventory().list_hosts().take(MAX_SAMPLE_COUNT);
-        let list_nodes = || store.get_nodes().values().map(AsRef::<Node>::as_ref).take(MAX_SAMPLE_COUNT);
-        let list_specs = || store.get_csrs().iter().map(|csr| &csr.spec).take(MAX_SAMPLE_COUNT);
+        let list_nodes = || {
+            store
+                .get_nodes()
+                .values()
+                .map(AsRef::<Node>::as_ref)
+                .take(MAX_SAMPLE_COUNT)
+        };
+        let list_specs = || {
+            store
+                .get_csrs()
+                .iter()
+                .map(|csr| &csr.spec)
+                .take(MAX_SAMPLE_COUNT)
+        };
         if hosts.any(|host| host.get_record(Kind::Machine).is_some())
-            || list_nodes().flat_map(|node| &node.machine_locations).any(|(kind, _)| *kind == Kind::Machine)
+            || list_nodes()
+                .flat_map(|node| &node.machine_locations)
+                .any(|(kind, _)| *kind == Kind::Machine)
             || list_specs().any(|spec| &*spec.username == OPENSHIFT_BOOTSTRAPPER)
         {
             Self::OpenShift
         } else if list_nodes().any(|node| node.details.is_talos)
-            || list_specs().flat_map(|spec| spec.groups.iter()).any(|group| group == TALOS_BOOTSTRAP_GROUP)
+            || list_specs()
+                .flat_map(|spec| spec.groups.iter())
+                .any(|group| group == TALOS_BOOTSTRAP_GROUP)
         {
             Self::Talos
         } else {

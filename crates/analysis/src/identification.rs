@@ -56,20 +56,45 @@ impl<'a> HostIdentifier<'a> {
     pub fn new(simulation: &'a Simulation) -> Self {
         let store: &Store = &simulation.store;
         let (by_node_ref, by_suffix, claimed_hosts) = Default::default();
-        let mut identifier = Self { store, by_node_ref, by_suffix, claimed_hosts };
-        for host in store.get_inventory().list_hosts().filter(|host| host.is_live()) {
-            if let Some(node_ref) = host.list_records().find_map(|record| record.node_ref.as_deref()) {
-                identifier.by_node_ref.entry(node_ref).or_default().push(host);
+        let mut identifier = Self {
+            store,
+            by_node_ref,
+            by_suffix,
+            claimed_hosts,
+        };
+        for host in store
+            .get_inventory()
+            .list_hosts()
+            .filter(|host| host.is_live())
+        {
+            if let Some(node_ref) = host
+                .list_records()
+                .find_map(|record| record.node_ref.as_deref())
+            {
+                identifier
+                    .by_node_ref
+                    .entry(node_ref)
+                    .or_default()
+                    .push(host);
             }
-            if !TrackingReader::new(store).find_nodes_of_host(host).is_empty() {
+            if !TrackingReader::new(store)
+                .find_nodes_of_host(host)
+                .is_empty()
+            {
                 identifier.claimed_hosts.insert(host.get_key());
             }
             let name = &*host.get_key().name;
             for (index, _) in name.match_indices('-') {
-                identifier.by_suffix.entry(&name[index + 1..]).or_default().push(host);
+                identifier
+                    .by_suffix
+                    .entry(&name[index + 1..])
+                    .or_default()
+                    .push(host);
             }
         }
-        identifier.claimed_hosts.extend(simulation.collect_requested_hosts());
+        identifier
+            .claimed_hosts
+            .extend(simulation.collect_requested_hosts());
         identifier
     }
 
@@ -79,23 +104,46 @@ impl<'a> HostIdentifier<'a> {
             // No other host accepts that credential.
             return vec![(host, Indication::Requestor)];
         }
-        let get_only = |hosts: Option<&Vec<&'a Host>>| hosts.filter(|hosts| hosts.len() == 1).map(|hosts| hosts[0]);
-        let by_suffix = get_only(name.get_first_label().and_then(|label| self.by_suffix.get(label)));
+        let get_only = |hosts: Option<&Vec<&'a Host>>| {
+            hosts.filter(|hosts| hosts.len() == 1).map(|hosts| hosts[0])
+        };
+        let by_suffix = get_only(
+            name.get_first_label()
+                .and_then(|label| self.by_suffix.get(label)),
+        );
         let by_node_ref = get_only(self.by_node_ref.get(name.as_str()));
         let reader = TrackingReader::new(self.store);
-        let addresses = if csr.csr_type == CsrType::Serving { &csr.parsed.addresses[..] } else { &[] };
+        let addresses = if csr.csr_type == CsrType::Serving {
+            &csr.parsed.addresses[..]
+        } else {
+            &[]
+        };
         let by_address = addresses
             .iter()
             .take(MAX_COMPARED_ADDRESSES)
-            .filter_map(|address| Some((reader.find_sole_owner(*address)?, Indication::Address(*address))));
-        let by_name = [by_suffix.zip(Some(Indication::ObjectName)), by_node_ref.zip(Some(Indication::NodeRef))];
+            .filter_map(|address| {
+                Some((
+                    reader.find_sole_owner(*address)?,
+                    Indication::Address(*address),
+                ))
+            });
+        let by_name = [
+            by_suffix.zip(Some(Indication::ObjectName)),
+            by_node_ref.zip(Some(Indication::NodeRef)),
+        ];
         by_name.into_iter().flatten().chain(by_address).collect()
     }
 
     /// Whether declaring `name` on `host` would displace the machine that the host describes.
     pub fn is_host_in_use(&self, host: &'a Host, name: &Name) -> bool {
-        let node_created_at = self.store.get_nodes().get(name).and_then(|node| node.created_at);
-        let provisioned_at = host.get_record(Kind::BareMetalHost).and_then(|record| record.started_at);
+        let node_created_at = self
+            .store
+            .get_nodes()
+            .get(name)
+            .and_then(|node| node.created_at);
+        let provisioned_at = host
+            .get_record(Kind::BareMetalHost)
+            .and_then(|record| record.started_at);
         let mut referrers = self.by_node_ref.get(name.as_str()).into_iter().flatten();
         let is_node_older = node_created_at.is_some() && node_created_at < provisioned_at;
         let is_node_of_another_host = referrers.any(|referrer| !referrer.is_same(host));

@@ -1,4 +1,5 @@
-//! Explains decisions, plans fixes and tracks host progress. It does no I/O, and cannot reach the approval writer.
+//! Explains decisions, plans fixes and tracks host progress. It does no I/O, and cannot reach the
+//! approval writer.
 
 pub mod decision_text;
 pub mod diagnosis;

@@ -2,10 +2,14 @@
 
 use std::{collections::HashMap, hash::Hash};
 
-/// Splits `name` into runs of digits and of other bytes. A longer run of digits sorts after a shorter one.
+/// Splits `name` into runs of digits and of other bytes. A longer run of digits sorts after a
+/// shorter one.
 pub fn compute_sort_key(name: &str) -> Vec<u8> {
     let mut key = Vec::with_capacity(name.len() + 4);
-    for run in name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
+    for run in name
+        .as_bytes()
+        .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+    {
         if run[0].is_ascii_digit() {
             key.extend([b'0', u8::try_from(run.len()).unwrap_or(u8::MAX)]);
         }
@@ -23,7 +27,10 @@ pub fn sort_names(names: impl IntoIterator<Item = String>) -> Vec<String> {
 }
 
 /// Keeps the order of `items` within each group, and orders the groups by their first item.
-pub fn group_by_key<T, K: Eq + Hash>(items: impl Iterator<Item = T>, get_key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
+pub fn group_by_key<T, K: Eq + Hash>(
+    items: impl Iterator<Item = T>,
+    get_key: impl Fn(&T) -> K,
+) -> Vec<Vec<T>> {
     let (mut indexes, mut groups) = (HashMap::new(), Vec::<Vec<T>>::new());
     for item in items {
         let index = *indexes.entry(get_key(&item)).or_insert(groups.len());
@@ -42,9 +49,14 @@ pub fn strip_namespace(host_id: &str) -> &str {
 
 /// The prefix `NAMESPACE/` if the `host_ids` that have a namespace all have that one, or else "".
 pub fn find_common_namespace<'a>(host_ids: impl Iterator<Item = &'a str>) -> &'a str {
-    let mut prefixes = host_ids.filter_map(|host_id| host_id.rfind('/').map(|index| &host_id[..=index]));
+    let mut prefixes =
+        host_ids.filter_map(|host_id| host_id.rfind('/').map(|index| &host_id[..=index]));
     let first = prefixes.next().unwrap_or_default();
-    if prefixes.all(|prefix| prefix == first) { first } else { "" }
+    if prefixes.all(|prefix| prefix == first) {
+        first
+    } else {
+        ""
+    }
 }
 
 #[cfg(test)]
@@ -53,7 +65,24 @@ mod tests {
 
     #[test]
     fn numbers_sort_by_value() {
-        let expected = ["master-9", "worker", "worker-2", "worker-2.a", "worker-10", "worker-10-1", "worker-a"];
-        assert_eq!(sort_names(expected.iter().rev().chain(&expected).map(ToString::to_string)), expected);
+        let expected = [
+            "master-9",
+            "worker",
+            "worker-2",
+            "worker-2.a",
+            "worker-10",
+            "worker-10-1",
+            "worker-a",
+        ];
+        assert_eq!(
+            sort_names(
+                expected
+                    .iter()
+                    .rev()
+                    .chain(&expected)
+                    .map(ToString::to_string)
+            ),
+            expected
+        );
     }
 }

@@ -57,7 +57,12 @@ pub struct PlanResult {
 /// A clause that starts with a verb.
 impl fmt::Display for PlanResult {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "approves {} and leaves {} held", text::format_count(self.approved_count, "CSR"), self.held_count)
+        write!(
+            f,
+            "approves {} and leaves {} held",
+            text::format_count(self.approved_count, "CSR"),
+            self.held_count
+        )
     }
 }
 
@@ -106,7 +111,8 @@ impl<'a> Plan<'a> {
         plan
     }
 
-    /// With `csr_names`, the stages see only those CSRs. A fix must still cause no regression in another.
+    /// With `csr_names`, the stages see only those CSRs. A fix must still cause no regression in
+    /// another.
     fn from_stages(
         base: &Simulation<'a>,
         stages: &[Stage],
@@ -116,11 +122,20 @@ impl<'a> Plan<'a> {
     ) -> Self {
         let mut rejections = HashMap::new();
         for _ in 0..MAX_ATTEMPTS {
-            let mut plan = Self { simulation: base.clone(), steps: Vec::new(), rejections };
+            let mut plan = Self {
+                simulation: base.clone(),
+                steps: Vec::new(),
+                rejections,
+            };
             for stage in stages {
-                let mut steps = stage(&PlanState { simulation: &plan.simulation, csr_names });
+                let mut steps = stage(&PlanState {
+                    simulation: &plan.simulation,
+                    csr_names,
+                });
                 steps.retain(|step| !step.proposal.fixes.iter().any(|fix| excluded.contains(fix)));
-                steps.retain(|step| audience == Audience::Operator || step.unverified_value.is_none());
+                steps.retain(|step| {
+                    audience == Audience::Operator || step.unverified_value.is_none()
+                });
                 plan.add_steps(steps);
             }
             let ineffective_fixes = plan.reject_ineffective_steps();
@@ -130,7 +145,11 @@ impl<'a> Plan<'a> {
             excluded.extend(ineffective_fixes);
             rejections = plan.rejections;
         }
-        Self { simulation: base.clone(), steps: Vec::new(), rejections }
+        Self {
+            simulation: base.clone(),
+            steps: Vec::new(),
+            rejections,
+        }
     }
 
     fn add_steps(&mut self, steps: Vec<Step>) {
@@ -139,7 +158,10 @@ impl<'a> Plan<'a> {
         for (step, rejection) in steps.into_iter().zip(rejections) {
             match rejection {
                 Some(rejection) => {
-                    self.rejections.extend(step.list_csr_names().map(|name| (name.clone(), rejection.clone())));
+                    self.rejections.extend(
+                        step.list_csr_names()
+                            .map(|name| (name.clone(), rejection.clone())),
+                    );
                 }
                 None => self.steps.push(step),
             }
@@ -153,7 +175,11 @@ impl<'a> Plan<'a> {
     fn reject_ineffective_steps(&mut self) -> Vec<Fix> {
         let mut fixes = Vec::new();
         for step in &self.steps {
-            if step.contested_csrs.iter().any(|name| self.approves_csr(name)) {
+            if step
+                .contested_csrs
+                .iter()
+                .any(|name| self.approves_csr(name))
+            {
                 fixes.extend_from_slice(&step.proposal.fixes);
                 continue;
             }
@@ -162,20 +188,33 @@ impl<'a> Plan<'a> {
             }
             fixes.extend_from_slice(&step.proposal.fixes);
             for name in step.list_csr_names() {
-                let codes = self.simulation.get_outcome(name).map_or_default(|outcome| outcome.list_codes());
-                self.rejections.insert(name.clone(), Rejection::Ineffective(codes));
+                let codes = self
+                    .simulation
+                    .get_outcome(name)
+                    .map_or_default(super::simulation::Outcome::list_codes);
+                self.rejections
+                    .insert(name.clone(), Rejection::Ineffective(codes));
             }
         }
         fixes
     }
 
     pub fn get_result(&self) -> PlanResult {
-        let count_verdict = |verdict| self.simulation.list_csrs(move |outcome| outcome.verdict == verdict).count();
-        PlanResult { approved_count: count_verdict(Verdict::Approve), held_count: count_verdict(Verdict::Hold) }
+        let count_verdict = |verdict| {
+            self.simulation
+                .list_csrs(move |outcome| outcome.verdict == verdict)
+                .count()
+        };
+        PlanResult {
+            approved_count: count_verdict(Verdict::Approve),
+            held_count: count_verdict(Verdict::Hold),
+        }
     }
 
     pub(crate) fn has_unverified_step(&self) -> bool {
-        self.steps.iter().any(|step| step.unverified_value.is_some())
+        self.steps
+            .iter()
+            .any(|step| step.unverified_value.is_some())
     }
 
     /// The steps of each cause.
@@ -185,12 +224,15 @@ impl<'a> Plan<'a> {
 
     /// Each cause, with what to verify.
     pub fn list_checks(&self) -> Vec<String> {
-        let describe = |steps: &Vec<&Step>| format!("{}. {}", steps[0].title, Step::format_group_check(steps));
+        let describe =
+            |steps: &Vec<&Step>| format!("{}. {}", steps[0].title, Step::format_group_check(steps));
         self.group_steps().iter().map(describe).collect()
     }
 
     pub(crate) fn approves_csr(&self, csr_name: &str) -> bool {
-        self.simulation.get_outcome(csr_name).is_some_and(|outcome| outcome.verdict == Verdict::Approve)
+        self.simulation
+            .get_outcome(csr_name)
+            .is_some_and(|outcome| outcome.verdict == Verdict::Approve)
     }
 
     /// If every host needs a recovery authorization, the command need not name them.
@@ -199,7 +241,11 @@ impl<'a> Plan<'a> {
             return;
         }
         self.simulation = self.simulation.apply_fixes(&[&Fix::RecoverAll]);
-        for fix in self.steps.iter_mut().flat_map(|step| &mut step.proposal.fixes) {
+        for fix in self
+            .steps
+            .iter_mut()
+            .flat_map(|step| &mut step.proposal.fixes)
+        {
             if matches!(fix, Fix::RecoverHost(_)) {
                 *fix = Fix::RecoverAll;
             }

@@ -51,7 +51,9 @@ pub struct Rename<'a> {
 impl RootCause<'_> {
     pub(crate) fn format_evidence(&self) -> String {
         match self {
-            Self::Unreconciled(Unreconciled::PausedCluster(key) | Unreconciled::PausedMachine(key)) => {
+            Self::Unreconciled(
+                Unreconciled::PausedCluster(key) | Unreconciled::PausedMachine(key),
+            ) => {
                 format!("{key} is paused, so Cluster API records no address and no Node for it.")
             }
             Self::Unreconciled(Unreconciled::NoStatus(key)) => {
@@ -62,7 +64,11 @@ impl RootCause<'_> {
                  none was read.",
                 text::quote_text(namespace)
             ),
-            Self::Renamed(Rename { new_name, old_node, address }) => format!(
+            Self::Renamed(Rename {
+                new_name,
+                old_node,
+                address,
+            }) => format!(
                 "Node {} is unreachable, and {new_name} has since appeared with its address \
                  {address}.",
                 old_node.name
@@ -100,12 +106,20 @@ impl RootCause<'_> {
 /// The planner proposes no fix for a hold that has a root cause.
 pub fn find_root_cause<'a>(decision: &Decision<'a>) -> Option<RootCause<'a>> {
     let (store, csr) = (decision.store, decision.csr);
-    if decision.list_reasons().any(|reason| matches!(reason, Reason::InvalidCsr(_))) {
+    if decision
+        .list_reasons()
+        .any(|reason| matches!(reason, Reason::InvalidCsr(_)))
+    {
         return None;
     }
     let first_reason = decision.list_reasons().next()?;
     if csr.csr_type == CsrType::Serving
-        && let Some(rename) = find_rename(store, csr.node.as_ref()?, &csr.parsed.addresses, csr.spec.created_at?)
+        && let Some(rename) = find_rename(
+            store,
+            csr.node.as_ref()?,
+            &csr.parsed.addresses,
+            csr.spec.created_at?,
+        )
     {
         return Some(RootCause::Renamed(rename));
     }
@@ -118,12 +132,16 @@ pub fn find_root_cause<'a>(decision: &Decision<'a>) -> Option<RootCause<'a>> {
         Reason::AddressNotInInventory { host, .. } | Reason::NameNotInInventory { host, .. } => {
             find_unreconciled_machine(store, host)
         }
-        Reason::HostNotLive { host, .. } if host.status.get_cause()?.defect == Defect::NoHardware => {
+        Reason::HostNotLive { host, .. }
+            if host.status.get_cause()?.defect == Defect::NoHardware =>
+        {
             find_unreconciled_machine(store, host)
         }
         Reason::NoMatchingHost(name) => match find_requestor_host(store, csr) {
             Some(host) => find_unreconciled_machine(store, host),
-            None if store.get_nodes().contains_key(name) => find_paused_cluster(store).map(Unreconciled::PausedCluster),
+            None if store.get_nodes().contains_key(name) => {
+                find_paused_cluster(store).map(Unreconciled::PausedCluster)
+            }
             None => None,
         },
         _ => None,
@@ -134,7 +152,10 @@ pub fn find_root_cause<'a>(decision: &Decision<'a>) -> Option<RootCause<'a>> {
 /// The only host whose own credential sent the first client CSR `csr`, whatever name it requests.
 pub fn find_requestor_host<'a>(store: &'a Store, csr: &Csr) -> Option<&'a Host> {
     let reader = TrackingReader::new(store);
-    let hosts: Vec<&Host> = reader.list_requestor_hosts(&csr.spec.username).take(2).collect();
+    let hosts: Vec<&Host> = reader
+        .list_requestor_hosts(&csr.spec.username)
+        .take(2)
+        .collect();
     match hosts[..] {
         [host] if csr.is_first_client() => Some(host),
         _ => None,
@@ -153,17 +174,34 @@ pub(crate) fn find_rename<'a>(
         return None;
     }
     // A Node that already ran beside the other one has taken over a VIP or a lease instead.
-    let appeared_at = reader.get_node(new_name.as_str()).and_then(|node| node.created_at).unwrap_or(seen_at);
-    let had_stopped = |node: &&Node| node.get_unreachable_since().is_some_and(|since| since <= appeared_at);
+    let appeared_at = reader
+        .get_node(new_name.as_str())
+        .and_then(|node| node.created_at)
+        .unwrap_or(seen_at);
+    let had_stopped = |node: &&Node| {
+        node.get_unreachable_since()
+            .is_some_and(|since| since <= appeared_at)
+    };
     let addresses = addresses.iter().copied().take(MAX_COMPARED_ADDRESSES);
-    addresses.filter(|address| reader.get_address_reservation(*address).is_none()).find_map(|address| {
-        let reporting_names = reader.list_nodes_by_address(address).filter(|name| *name != new_name);
-        let reporting_nodes =
-            reporting_names.take(MAX_COMPARED_NODES).filter_map(|name| reader.get_node(name.as_str()));
-        let owner_nodes = reader.find_sole_owner(address).map_or_default(|host| reader.find_nodes_of_host(host));
-        let old_node = reporting_nodes.chain(owner_nodes).find(had_stopped)?;
-        Some(Rename { new_name, old_node, address })
-    })
+    addresses
+        .filter(|address| reader.get_address_reservation(*address).is_none())
+        .find_map(|address| {
+            let reporting_names = reader
+                .list_nodes_by_address(address)
+                .filter(|name| *name != new_name);
+            let reporting_nodes = reporting_names
+                .take(MAX_COMPARED_NODES)
+                .filter_map(|name| reader.get_node(name.as_str()));
+            let owner_nodes = reader
+                .find_sole_owner(address)
+                .map_or_default(|host| reader.find_nodes_of_host(host));
+            let old_node = reporting_nodes.chain(owner_nodes).find(had_stopped)?;
+            Some(Rename {
+                new_name,
+                old_node,
+                address,
+            })
+        })
 }
 
 /// With no inventory at all, any Node shows where the Machines are, also for a new name.
@@ -174,14 +212,26 @@ fn find_unread_machine<'a>(store: &'a Store, name: &Name) -> Option<RootCause<'a
         None if has_no_inventory => store.get_nodes().values().next()?,
         None => return None,
     };
-    let mut namespaces = node.machine_locations.iter().map(|(_, namespace)| &**namespace);
-    let namespace = namespaces.find(|namespace| has_no_inventory || !store.settings.namespaces.contains(*namespace))?;
-    Some(RootCause::MachineNotRead { node: &node.name, namespace })
+    let mut namespaces = node
+        .machine_locations
+        .iter()
+        .map(|(_, namespace)| &**namespace);
+    let namespace = namespaces
+        .find(|namespace| has_no_inventory || !store.settings.namespaces.contains(*namespace))?;
+    Some(RootCause::MachineNotRead {
+        node: &node.name,
+        namespace,
+    })
 }
 
-pub(crate) fn find_unreconciled_machine<'a>(store: &'a Store, host: &'a Host) -> Option<Unreconciled<'a>> {
+pub(crate) fn find_unreconciled_machine<'a>(
+    store: &'a Store,
+    host: &'a Host,
+) -> Option<Unreconciled<'a>> {
     let machine = host.get_record(Kind::ClusterApiMachine)?;
-    if let Some(cluster) = list_paused_clusters(store).find(|cluster| is_in_cluster(machine, cluster)) {
+    if let Some(cluster) =
+        list_paused_clusters(store).find(|cluster| is_in_cluster(machine, cluster))
+    {
         Some(Unreconciled::PausedCluster(cluster))
     } else if machine.has_condition(&RecordCondition::Paused) {
         Some(Unreconciled::PausedMachine(&machine.key))
@@ -193,19 +243,28 @@ pub(crate) fn find_unreconciled_machine<'a>(store: &'a Store, host: &'a Host) ->
 }
 
 fn is_in_cluster(machine: &InventoryRecord, cluster: &Key) -> bool {
-    machine.key.namespace == cluster.namespace && machine.cluster.as_ref().is_some_and(|own| own.name == cluster.name)
+    machine.key.namespace == cluster.namespace
+        && machine
+            .cluster
+            .as_ref()
+            .is_some_and(|own| own.name == cluster.name)
 }
 
 /// Our own Cluster, if it is paused.
 fn find_paused_cluster(store: &Store) -> Option<&Key> {
     let scope = store.get_inventory().get_scope();
     list_paused_clusters(store).find(|key| {
-        let cluster = ClusterRef { name: key.name.clone(), namespace: Some(key.namespace.clone()) };
+        let cluster = ClusterRef {
+            name: key.name.clone(),
+            namespace: Some(key.namespace.clone()),
+        };
         scope.cluster_names.is_empty() || scope.includes_cluster(&cluster)
     })
 }
 
 fn list_paused_clusters(store: &Store) -> impl Iterator<Item = &Key> {
     let platforms = TrackingReader::new(store).list_platform_objects();
-    platforms.filter(|(_, platform)| platform.is_paused).map(|(key, _)| key)
+    platforms
+        .filter(|(_, platform)| platform.is_paused)
+        .map(|(key, _)| key)
 }

@@ -17,9 +17,17 @@ pub fn strip_node_prefix(selector: &str) -> &str {
 
 /// For each selector: the one host that it names, or else a Node or a requested name that matches
 /// no host.
-pub fn find_subjects<'a>(store: &Store, selectors: impl IntoIterator<Item = &'a str>) -> Vec<Option<Subject>> {
-    let requested_names: LazyCell<HashSet<&Name>, _> =
-        LazyCell::new(|| store.get_csrs().iter().filter_map(|csr| csr.node.as_ref()).collect());
+pub fn find_subjects<'a>(
+    store: &Store,
+    selectors: impl IntoIterator<Item = &'a str>,
+) -> Vec<Option<Subject>> {
+    let requested_names: LazyCell<HashSet<&Name>, _> = LazyCell::new(|| {
+        store
+            .get_csrs()
+            .iter()
+            .filter_map(|csr| csr.node.as_ref())
+            .collect()
+    });
     let find_subject = |selector| {
         let (reader, selector) = (TrackingReader::new(store), strip_node_prefix(selector));
         if let [host] = reader.list_selected_hosts(selector)[..] {
@@ -50,7 +58,9 @@ impl<'a> SubjectSet<'a> {
     /// Whether it has the host or the Node of `progress`.
     pub fn contains_progress(&self, progress: &HostProgress) -> bool {
         self.host_keys.contains(progress.host.get_key())
-            || progress.node.is_some_and(|node| self.contains_node(&node.name))
+            || progress
+                .node
+                .is_some_and(|node| self.contains_node(&node.name))
     }
 
     pub fn contains_node(&self, name: &Name) -> bool {

@@ -10,18 +10,30 @@ use rules::{
 };
 
 /// `name` is the requested name, if `source` is evidence for one.
-pub(crate) fn format_source(decision: &Decision, name: Option<&Name>, source: &EvidenceSource) -> String {
+pub(crate) fn format_source(
+    decision: &Decision,
+    name: Option<&Name>,
+    source: &EvidenceSource,
+) -> String {
     let store = decision.store;
     match source {
         EvidenceSource::AddressRange(range) => {
             let range = range.to_string();
-            format!("{} {range}", describe_setting(store, &range, "addressRanges", "--address-range"))
+            format!(
+                "{} {range}",
+                describe_setting(store, &range, "addressRanges", "--address-range")
+            )
         }
         EvidenceSource::InventoryName(evidence) => {
             // An exact match relies on no domain.
-            let domain = name.filter(|name| *name != evidence.value).and_then(Name::get_domain);
+            let domain = name
+                .filter(|name| *name != evidence.value)
+                .and_then(Name::get_domain);
             let domain_clause = domain.map_or_default(|domain| format_domain_clause(store, domain));
-            format!("{source}{}{domain_clause}", format_saved_clause(store, evidence.record))
+            format!(
+                "{source}{}{domain_clause}",
+                format_saved_clause(store, evidence.record)
+            )
         }
         EvidenceSource::InventoryAddress(AddressEvidence::Listed(evidence)) => {
             format!("{source}{}", format_saved_clause(store, evidence.record))
@@ -42,14 +54,23 @@ fn describe_setting(store: &Store, value: &str, key: &str, flag: &str) -> String
 
 /// Empty for OpenShift's base domain, which no setting adds.
 fn format_domain_clause(store: &Store, domain: &str) -> String {
-    let mut base_domains = store.list_platform_objects().filter_map(|platform| platform.base_domain.as_ref());
+    let mut base_domains = store
+        .list_platform_objects()
+        .filter_map(|platform| platform.base_domain.as_ref());
     if base_domains.any(|base_domain| base_domain.as_str() == domain) {
         return String::new();
     }
-    format!(" under {} {domain}", describe_setting(store, domain, "domains", "--domain"))
+    format!(
+        " under {} {domain}",
+        describe_setting(store, domain, "domains", "--domain")
+    )
 }
 
 fn format_saved_clause(store: &Store, record: &InventoryRecord) -> &'static str {
     let source = store.settings.flags.value_sources.get(&*record.key.name);
-    if record.get_kind() == Kind::PolicyHost && source == Some(&ValueSource::SavedFix) { ", a saved fix" } else { "" }
+    if record.get_kind() == Kind::PolicyHost && source == Some(&ValueSource::SavedFix) {
+        ", a saved fix"
+    } else {
+        ""
+    }
 }

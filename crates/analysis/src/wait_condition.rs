@@ -57,17 +57,32 @@ pub struct Missing {
 impl Missing {
     fn new_host(host: String, stage: Stage, message: String) -> Self {
         let summary = format!("{} ({stage})", strip_namespace(&host));
-        Self { host: Some(host), stage, message, summary, cause_hash: hash_value(&stage) }
+        Self {
+            host: Some(host),
+            stage,
+            message,
+            summary,
+            cause_hash: hash_value(&stage),
+        }
     }
 
     fn new_future_hosts(summary: String, message: String) -> Self {
-        Self { host: None, stage: Stage::NotProvisioned, message, summary, cause_hash: 0 }
+        Self {
+            host: None,
+            stage: Stage::NotProvisioned,
+            message,
+            summary,
+            cause_hash: 0,
+        }
     }
 
     fn from_absent_selector(selector: &Selector) -> Self {
         let (stage, message) = match selector.subject {
             Subject::Host(_) => (Stage::NotProvisioned, "It is no host of this cluster."),
-            Subject::Node(_) => (Stage::Waiting, "It matches no host, and no Node has this name."),
+            Subject::Node(_) => (
+                Stage::Waiting,
+                "It matches no host, and no Node has this name.",
+            ),
         };
         Self::new_host(text::escape_text(&selector.text), stage, message.into())
     }
@@ -129,12 +144,17 @@ impl WaitCondition {
     pub fn evaluate_status(&mut self, cluster_status: &ClusterStatus) -> WaitStatus {
         self.scope.refresh_subjects(cluster_status.store);
         if self.node_tracker.serving_evidence.is_none() {
-            self.node_tracker.serving_evidence = ServingEvidence::find_in_store(cluster_status.store);
+            self.node_tracker.serving_evidence =
+                ServingEvidence::find_in_store(cluster_status.store);
         }
         let mut status = self.evaluate_hosts(cluster_status);
         let absent_selectors = self.scope.list_absent_selectors(cluster_status);
         status.expected += absent_selectors.len();
-        status.missing.extend(absent_selectors.into_iter().map(Missing::from_absent_selector));
+        status.missing.extend(
+            absent_selectors
+                .into_iter()
+                .map(Missing::from_absent_selector),
+        );
         if status.expected < self.min_host_count {
             let message = format!(
                 "The inventory has {} to wait for; at least {} expected.",
@@ -142,16 +162,21 @@ impl WaitCondition {
                 self.min_host_count
             );
             let summary = text::format_count(self.min_host_count - status.expected, "more host");
-            status.missing.push(Missing::new_future_hosts(summary, message));
+            status
+                .missing
+                .push(Missing::new_future_hosts(summary, message));
             status.expected = self.min_host_count;
         }
         let pending_owners = self.list_pending_owners(cluster_status.store);
         let has_fresh_inputs = std::mem::take(&mut self.has_fresh_inputs);
         self.node_tracker.has_initial_state |= has_fresh_inputs;
-        status.needs_inputs |=
-            !self.node_tracker.has_initial_state || !pending_owners.is_empty() || status.missing.is_empty();
+        status.needs_inputs |= !self.node_tracker.has_initial_state
+            || !pending_owners.is_empty()
+            || status.missing.is_empty();
         status.missing.extend(pending_owners);
-        status.forbidden_resources.clone_from(&self.inputs.forbidden_resources);
+        status
+            .forbidden_resources
+            .clone_from(&self.inputs.forbidden_resources);
         status.is_done = has_fresh_inputs && status.missing.is_empty();
         status
     }
@@ -159,24 +184,39 @@ impl WaitCondition {
     fn evaluate_hosts(&mut self, cluster_status: &ClusterStatus) -> WaitStatus {
         let node_progress = cluster_status.list_node_progress();
         let hosts = self.scope.select_hosts(cluster_status, &node_progress);
-        let mut status = WaitStatus { expected: hosts.len(), ..WaitStatus::default() };
+        let mut status = WaitStatus {
+            expected: hosts.len(),
+            ..WaitStatus::default()
+        };
         let mut counted_nodes = HashSet::new();
         for progress in hosts {
             let state = match progress.node {
-                Some(node) if counted_nodes.insert(&node.name) => self.check_node(cluster_status, progress, node),
-                Some(node) => NodeState::Pending(format!("Node {} also matches another host.", node.name)),
+                Some(node) if counted_nodes.insert(&node.name) => {
+                    self.check_node(cluster_status, progress, node)
+                }
+                Some(node) => {
+                    NodeState::Pending(format!("Node {} also matches another host.", node.name))
+                }
                 None => NodeState::Pending(progress.detail.clone()),
             };
             match state {
                 NodeState::Done => {}
                 NodeState::DoneWithoutServingCsr => {
-                    status.nodes_without_serving_csr.extend(progress.node.map(|node| node.name.clone()));
+                    status
+                        .nodes_without_serving_csr
+                        .extend(progress.node.map(|node| node.name.clone()));
                 }
                 NodeState::Pending(message) => {
                     // A new Lease may be all that a Node lacks.
-                    status.needs_inputs |= progress.node.is_some_and(|node| node.get_unreachable_since().is_none());
-                    let missing = Missing::new_host(progress.host.to_string(), progress.stage, message);
-                    status.missing.push(Missing { cause_hash: progress.cause_hash, ..missing });
+                    status.needs_inputs |= progress
+                        .node
+                        .is_some_and(|node| node.get_unreachable_since().is_none());
+                    let missing =
+                        Missing::new_host(progress.host.to_string(), progress.stage, message);
+                    status.missing.push(Missing {
+                        cause_hash: progress.cause_hash,
+                        ..missing
+                    });
                 }
             }
         }
@@ -184,10 +224,17 @@ impl WaitCondition {
         status
     }
 
-    fn check_node(&mut self, cluster_status: &ClusterStatus, progress: &HostProgress, node: &Node) -> NodeState {
+    fn check_node(
+        &mut self,
+        cluster_status: &ClusterStatus,
+        progress: &HostProgress,
+        node: &Node,
+    ) -> NodeState {
         let (store, now) = (cluster_status.store, cluster_status.now);
         if node.get_unreachable_since().is_some() {
-            self.node_tracker.once_unreachable_nodes.insert(node.name.clone());
+            self.node_tracker
+                .once_unreachable_nodes
+                .insert(node.name.clone());
             return NodeState::Pending(progress.detail.clone());
         }
         let awaits_serving_step = self.awaits_serving_step(store, progress, node);
@@ -195,9 +242,14 @@ impl WaitCondition {
             return NodeState::Pending(progress.detail.clone());
         }
         let lease_renewed_at = self.inputs.leases.get(&node.name).copied();
-        match self.node_tracker.check_reporting(progress, node, lease_renewed_at, now) {
+        match self
+            .node_tracker
+            .check_reporting(progress, node, lease_renewed_at, now)
+        {
             Some(message) => NodeState::Pending(message),
-            None if awaits_serving_step => self.node_tracker.check_serving(store, progress, node, now),
+            None if awaits_serving_step => {
+                self.node_tracker.check_serving(store, progress, node, now)
+            }
             None => NodeState::Done,
         }
     }
@@ -207,7 +259,10 @@ impl WaitCondition {
     fn awaits_serving_step(&self, store: &Store, progress: &HostProgress, node: &Node) -> bool {
         let is_named_or_listed = self.scope.is_narrowed() || !progress.host.is_node();
         // It may have become unreachable and recovered between two evaluations.
-        let is_recovered = self.node_tracker.once_unreachable_nodes.contains(&node.name)
+        let is_recovered = self
+            .node_tracker
+            .once_unreachable_nodes
+            .contains(&node.name)
             || TrackingReader::new(store).is_approved_in_this_run(&node.name);
         is_named_or_listed || is_recovered || progress.is_registered_node(store)
     }
@@ -221,6 +276,10 @@ impl WaitCondition {
             let message = owner.describe_pending_work(&machine_keys)?;
             Some(Missing::new_future_hosts(owner.format_name(), message))
         };
-        self.inputs.machine_owners.iter().filter_map(check_owner).collect()
+        self.inputs
+            .machine_owners
+            .iter()
+            .filter_map(check_owner)
+            .collect()
     }
 }

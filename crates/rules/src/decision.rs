@@ -37,7 +37,9 @@ pub use self::{
     host_nodes::find_host_nodes,
     reason::{ClaimSource, Claimant, NodeLink, PtrMatch, Reason, Unhashed},
     record_update::{Attempt, RecordUpdate},
-    recovered_node::{find_own_host as find_host_of_unmatched_node, is_recoverable as is_recoverable_node},
+    recovered_node::{
+        find_own_host as find_host_of_unmatched_node, is_recoverable as is_recoverable_node,
+    },
     registered_node::is_covered as is_trusted_registered_node,
     revocation::find_revocation,
 };
@@ -54,7 +56,9 @@ use crate::{
 };
 
 /// We never deny: that cannot be undone, and a denied kubelet retries every 32 seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, strum::Display, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum Verdict {
@@ -122,7 +126,11 @@ impl<'a> Decision<'a> {
 
     /// Why the CSR is held.
     pub fn list_reasons(&self) -> impl Iterator<Item = &Reason<'a>> {
-        let checks = if self.ignore_reason.is_some() { &[] } else { &self.checks[..] };
+        let checks = if self.ignore_reason.is_some() {
+            &[]
+        } else {
+            &self.checks[..]
+        };
         checks.iter().filter_map(|check| match check {
             Check::Failed(reason) => Some(reason),
             Check::Passed(_) => None,
@@ -132,13 +140,19 @@ impl<'a> Decision<'a> {
     /// The distinct codes of the reasons, in order.
     pub fn list_codes(&self) -> Vec<Code> {
         let mut seen = HashSet::new();
-        self.list_reasons().map(Reason::get_code).filter(|code| seen.insert(*code)).collect()
+        self.list_reasons()
+            .map(Reason::get_code)
+            .filter(|code| seen.insert(*code))
+            .collect()
     }
 
     /// Differs between two decisions on one CSR when the second is worth reporting. It omits
     /// [`Unhashed`] evidence.
     pub fn hash_reasons(&self) -> u64 {
-        hash_value(&(self.list_reasons().collect::<Vec<_>>(), self.ignore_reason.map(<&str>::from)))
+        hash_value(&(
+            self.list_reasons().collect::<Vec<_>>(),
+            self.ignore_reason.map(<&str>::from),
+        ))
     }
 }
 
@@ -191,5 +205,9 @@ fn check_in_scope(builder: &mut DecisionBuilder) -> RuleResult<()> {
         CsrType::Serving => policy.approve_serving,
         CsrType::Client | CsrType::UnknownClient => policy.approve_client,
     };
-    if is_enabled { Ok(()) } else { builder.ignore(IgnoreReason::SwitchedOff) }
+    if is_enabled {
+        Ok(())
+    } else {
+        builder.ignore(IgnoreReason::SwitchedOff)
+    }
 }

@@ -1,4 +1,5 @@
-//! The rules: a pure function from cluster objects, the policy and lookup results to a verdict. Start at [`decision`].
+//! The rules: a pure function from cluster objects, the policy and lookup results to a verdict.
+//! Start at [`decision`].
 
 #![warn(unreachable_pub)]
 

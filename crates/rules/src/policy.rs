@@ -12,10 +12,14 @@ use serde::{Deserialize, Deserializer, de::IgnoredAny};
 use serde_saphyr::Spanned;
 
 use self::value::{
-    Address, Domain, HostName, MacAddress, Network, ObjectPath, Pattern, Period, Server, Time, Username,
+    Address, Domain, HostName, MacAddress, Network, ObjectPath, Pattern, Period, Server, Time,
+    Username,
 };
 use crate::model::{
-    csr::{CLIENT_SIGNER, CsrSpec, CsrType, NODE_PREFIX, NODES_GROUP, OPENSHIFT_BOOTSTRAPPER, SERVING_SIGNER},
+    csr::{
+        CLIENT_SIGNER, CsrSpec, CsrType, NODE_PREFIX, NODES_GROUP, OPENSHIFT_BOOTSTRAPPER,
+        SERVING_SIGNER,
+    },
     name::Name,
 };
 
@@ -25,20 +29,27 @@ pub const MAX_POLICY_BYTES: u64 = 16 << 20;
 /// Policy of metal-csr-approver. Every field is optional.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "each is a key of the policy file"
+)]
 pub struct Policy {
-    /// Domains under which a host may request its first label, besides OpenShift's base domain. Not their subdomains.
+    /// Domains under which a host may request its first label, besides OpenShift's base domain. Not
+    /// their subdomains.
     #[serde(deserialize_with = "deserialize_null_as_default")]
     pub domains: Vec<Domain>,
-    /// How long after a host's latest installation step its first client request may be created. Default: 2h.
+    /// How long after a host's latest installation step its first client request may be created.
+    /// Default: 2h.
     pub join_window: Period,
-    /// A host may request any address in these that is not reserved, another host's, or reported by another Node.
+    /// A host may request any address in these that is not reserved, another host's, or reported by
+    /// another Node.
     #[serde(deserialize_with = "deserialize_null_as_default")]
     pub address_ranges: Vec<Network>,
     /// Addresses or networks that are never approved, besides OpenShift's VIPs.
     #[serde(deserialize_with = "deserialize_null_as_default")]
     pub reserved_addresses: Vec<Network>,
-    /// Who may request a first client certificate. Replaces the default: OpenShift's node-bootstrapper and
-    /// bootstrap tokens.
+    /// Who may request a first client certificate. Replaces the default: OpenShift's
+    /// node-bootstrapper and bootstrap tokens.
     pub bootstrap_identities: Vec<Identity>,
     /// True holds first client requests for every host that has no requestor of its own.
     #[serde(deserialize_with = "deserialize_non_null_bool")]
@@ -89,11 +100,12 @@ pub struct HostEntry {
     /// MAC addresses, whose EUI-64 addresses are accepted.
     #[serde(default, deserialize_with = "deserialize_null_as_default")]
     pub macs: Vec<MacAddress>,
-    /// The deadline for a first client request from a host known only from this entry. Without it, the host needs a
-    /// recovery authorization to join.
+    /// The deadline for a first client request from a host known only from this entry. Without it,
+    /// the host needs a recovery authorization to join.
     #[serde(default, deserialize_with = "deserialize_non_null")]
     pub join_until: Option<Time>,
-    /// The only user that may request this host's first client certificate. It can claim no other host.
+    /// The only user that may request this host's first client certificate. It can claim no other
+    /// host.
     #[serde(default, deserialize_with = "deserialize_non_null")]
     pub requestor: Option<Username>,
 }
@@ -135,33 +147,50 @@ fn deserialize_null_as_default<'de, T: Default + Deserialize<'de>, D: Deserializ
 }
 
 /// For a condition whose absence admits more: a template's unset variable must not lift it.
-fn deserialize_non_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Option<T>, D::Error> {
+fn deserialize_non_null<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    value: D,
+) -> Result<Option<T>, D::Error> {
     T::deserialize(value).map(Some)
 }
 
 /// Like [`deserialize_non_null`], for a list: the YAML parser would read null as an empty one.
-fn deserialize_networks<'de, T: Deserialize<'de>, D: Deserializer<'de>>(value: D) -> Result<Vec<T>, D::Error> {
-    Option::deserialize(value)?
-        .ok_or_else(|| serde::de::Error::custom("limits.networks is null: list the networks, or write [] for no limit"))
+fn deserialize_networks<'de, T: Deserialize<'de>, D: Deserializer<'de>>(
+    value: D,
+) -> Result<Vec<T>, D::Error> {
+    Option::deserialize(value)?.ok_or_else(|| {
+        serde::de::Error::custom(
+            "limits.networks is null: list the networks, or write [] for no limit",
+        )
+    })
 }
 
 /// Like [`deserialize_non_null`], for `requireHostCredential`.
 fn deserialize_non_null_bool<'de, D: Deserializer<'de>>(value: D) -> Result<bool, D::Error> {
-    Option::deserialize(value)?
-        .ok_or_else(|| serde::de::Error::custom("requireHostCredential is null: expected true or false"))
+    Option::deserialize(value)?.ok_or_else(|| {
+        serde::de::Error::custom("requireHostCredential is null: expected true or false")
+    })
 }
 
 impl Limits {
     pub fn allows_name(&self, name: &Name) -> bool {
-        self.name_pattern.as_ref().is_none_or(|pattern| pattern.0.is_match(name.as_str()))
+        self.name_pattern
+            .as_ref()
+            .is_none_or(|pattern| pattern.0.is_match(name.as_str()))
     }
 
     pub fn allows_address(&self, address: IpAddr) -> bool {
-        self.networks.is_empty() || self.networks.iter().any(|network| network.0.contains(&address))
+        self.networks.is_empty()
+            || self
+                .networks
+                .iter()
+                .any(|network| network.0.contains(&address))
     }
 
     pub fn allows_lifetime(&self, seconds: Option<i64>) -> bool {
-        self.max_lifetime.as_ref().zip(seconds).is_none_or(|(max, seconds)| seconds <= max.0.as_secs())
+        self.max_lifetime
+            .as_ref()
+            .zip(seconds)
+            .is_none_or(|(max, seconds)| seconds <= max.0.as_secs())
     }
 }
 
@@ -177,14 +206,20 @@ pub enum PolicyError {
 
 impl Default for Policy {
     fn default() -> Self {
-        let identity = |username: &str, group: &str| Identity { username: username.into(), group: Some(group.into()) };
+        let identity = |username: &str, group: &str| Identity {
+            username: username.into(),
+            group: Some(group.into()),
+        };
         Self {
             domains: Vec::new(),
             join_window: Period(jiff::SignedDuration::from_hours(2)),
             address_ranges: Vec::new(),
             reserved_addresses: Vec::new(),
             bootstrap_identities: vec![
-                identity(OPENSHIFT_BOOTSTRAPPER, "system:serviceaccounts:openshift-machine-config-operator"),
+                identity(
+                    OPENSHIFT_BOOTSTRAPPER,
+                    "system:serviceaccounts:openshift-machine-config-operator",
+                ),
                 identity("system:bootstrap:*", "system:bootstrappers"),
             ],
             require_host_credential: false,
@@ -215,13 +250,23 @@ impl Policy {
         }
         // A failed command's redirection leaves an empty file, and the defaults may admit more.
         let policy: Self =
-            serde_saphyr::from_str_with_options::<Option<_>>(yaml, build_yaml_options())?.ok_or(PolicyError::Empty)?;
+            serde_saphyr::from_str_with_options::<Option<_>>(yaml, build_yaml_options())?
+                .ok_or(PolicyError::Empty)?;
         let mut seen = HashSet::new();
-        if let Some(index) = policy.hosts.iter().position(|host| !seen.insert(&host.name.0)) {
-            let line = serde_saphyr::from_str_with_options::<HostLocations>(yaml, build_yaml_options())?.hosts[index]
-                .referenced
-                .line();
-            return Err(PolicyError::RepeatedHost { name: policy.hosts[index].name.0.to_string(), line });
+        if let Some(index) = policy
+            .hosts
+            .iter()
+            .position(|host| !seen.insert(&host.name.0))
+        {
+            let line =
+                serde_saphyr::from_str_with_options::<HostLocations>(yaml, build_yaml_options())?
+                    .hosts[index]
+                    .referenced
+                    .line();
+            return Err(PolicyError::RepeatedHost {
+                name: policy.hosts[index].name.0.to_string(),
+                line,
+            });
         }
         Ok(policy)
     }
@@ -230,9 +275,13 @@ impl Policy {
         let is_from_node = spec.username.starts_with(NODE_PREFIX);
         match &*spec.signer {
             CLIENT_SIGNER if is_from_node => CsrType::Renewal,
-            CLIENT_SIGNER if self.is_bootstrap_identity(&spec.username, &spec.groups) => CsrType::Client,
+            CLIENT_SIGNER if self.is_bootstrap_identity(&spec.username, &spec.groups) => {
+                CsrType::Client
+            }
             CLIENT_SIGNER => CsrType::UnknownClient,
-            SERVING_SIGNER if is_from_node && spec.groups.iter().any(|group| &**group == NODES_GROUP) => {
+            SERVING_SIGNER
+                if is_from_node && spec.groups.iter().any(|group| &**group == NODES_GROUP) =>
+            {
                 CsrType::Serving
             }
             _ => CsrType::Other,
@@ -242,8 +291,12 @@ impl Policy {
     fn is_bootstrap_identity(&self, username: &str, groups: &[CompactString]) -> bool {
         self.bootstrap_identities.iter().any(|identity| {
             let prefix = identity.username.strip_suffix('*');
-            prefix.map_or(identity.username == username, |prefix| username.starts_with(prefix))
-                && identity.group.as_deref().is_none_or(|required| groups.iter().any(|group| &**group == required))
+            prefix.map_or(identity.username == username, |prefix| {
+                username.starts_with(prefix)
+            }) && identity
+                .group
+                .as_deref()
+                .is_none_or(|required| groups.iter().any(|group| &**group == required))
         })
     }
 }

@@ -1,4 +1,5 @@
-//! All that is known about a cluster. A dump, a list and a watch fill it the same way, so they cannot disagree.
+//! All that is known about a cluster. A dump, a list and a watch fill it the same way, so they
+//! cannot disagree.
 
 mod address_owner;
 mod admission_records;
@@ -39,8 +40,8 @@ pub use self::{
     reserved::Reservation,
 };
 use self::{
-    admission_records::AdmissionRecords, egress_ips::EgressIps, match_cache::MatchCache, node_recovery::NodeRecovery,
-    requested_names::RequestedNames,
+    admission_records::AdmissionRecords, egress_ips::EgressIps, match_cache::MatchCache,
+    node_recovery::NodeRecovery, requested_names::RequestedNames,
 };
 use crate::{
     inventory::{Host, Inventory, Scope},
@@ -87,7 +88,10 @@ pub struct Store {
 
 impl Store {
     pub fn new(settings: Settings) -> Self {
-        let scope = Scope { cluster_names: settings.cluster_names.clone(), ..Scope::default() };
+        let scope = Scope {
+            cluster_names: settings.cluster_names.clone(),
+            ..Scope::default()
+        };
         let mut store = Self {
             inventory: Inventory::new(scope, &settings.policy.hosts),
             settings,
@@ -138,7 +142,9 @@ impl Store {
     }
 
     pub fn is_openshift(&self) -> bool {
-        OPENSHIFT_CONFIG_KINDS.iter().any(|kind| self.has_config_object(*kind))
+        OPENSHIFT_CONFIG_KINDS
+            .iter()
+            .any(|kind| self.has_config_object(*kind))
     }
 
     fn has_config_object(&self, kind: Kind) -> bool {
@@ -147,8 +153,12 @@ impl Store {
 
     /// The kinds whose object `cluster` is missing although OpenShift's config API is served.
     pub fn list_missing_config_kinds(&self) -> impl Iterator<Item = Kind> {
-        let is_served = OPENSHIFT_CONFIG_KINDS.iter().any(|kind| self.served_kinds.contains(kind));
-        OPENSHIFT_CONFIG_KINDS.into_iter().filter(move |kind| is_served && !self.has_config_object(*kind))
+        let is_served = OPENSHIFT_CONFIG_KINDS
+            .iter()
+            .any(|kind| self.served_kinds.contains(kind));
+        OPENSHIFT_CONFIG_KINDS
+            .into_iter()
+            .filter(move |kind| is_served && !self.has_config_object(*kind))
     }
 
     pub fn get_admission_record(&self, record_name: &str) -> Option<&AdmissionRecord> {
@@ -164,24 +174,42 @@ impl Store {
         if is_served == self.served_kinds.contains(&kind) {
             return;
         }
-        _ = if is_served { self.served_kinds.insert(kind) } else { self.served_kinds.remove(&kind) };
-        let inventory_kinds = self.served_kinds.iter().copied().filter(|kind| kind.is_inventory()).collect();
-        self.inventory.update_scope(|scope| scope.kinds = inventory_kinds);
+        _ = if is_served {
+            self.served_kinds.insert(kind)
+        } else {
+            self.served_kinds.remove(&kind)
+        };
+        let inventory_kinds = self
+            .served_kinds
+            .iter()
+            .copied()
+            .filter(|kind| kind.is_inventory())
+            .collect();
+        self.inventory
+            .update_scope(|scope| scope.kinds = inventory_kinds);
         self.changes.insert(IndexKey::Everything.to_hash());
     }
 
     /// Adds or replaces an object. Call [`Self::apply_pending_changes`] before deciding.
     pub fn upsert_object(&mut self, object: Object) {
-        let is_in_scope = |key: &Key| !key.kind.is_inventory() || self.settings.namespaces.contains(&*key.namespace);
+        let is_in_scope = |key: &Key| {
+            !key.kind.is_inventory() || self.settings.namespaces.contains(&*key.namespace)
+        };
         match object {
             Object::Csr(raw) => self.upsert_csr(*raw),
             Object::Node(node) => self.upsert_node(node),
             Object::EgressIp(egress) => self.replace_egress_ip(&egress.name.clone(), Some(egress)),
             Object::ApiService(addresses) => self.set_service_addresses(Some(addresses)),
             Object::NodeLease(lease) => self.set_lease_renew_time(&lease.name, lease.renewed_at),
-            Object::AdmissionRecord(record) => self.replace_admission_record(&record.name.clone(), Some(*record)),
-            Object::InventoryRecord(record) if is_in_scope(&record.key) => self.inventory.upsert_record(*record),
-            Object::Platform(key, platform) if is_in_scope(&key) && self.platform.get(&key) != Some(&platform) => {
+            Object::AdmissionRecord(record) => {
+                self.replace_admission_record(&record.name.clone(), Some(*record));
+            }
+            Object::InventoryRecord(record) if is_in_scope(&record.key) => {
+                self.inventory.upsert_record(*record);
+            }
+            Object::Platform(key, platform)
+                if is_in_scope(&key) && self.platform.get(&key) != Some(&platform) =>
+            {
                 self.platform.insert(key, *platform);
                 self.mark_platform_changed();
             }
@@ -218,12 +246,27 @@ impl Store {
         match kind {
             Kind::Csr => self.csrs.iter().map(|csr| key(&csr.name)).collect(),
             Kind::Node => self.nodes.keys().map(|name| key(name.as_str())).collect(),
-            Kind::EgressIp => self.egress_ips.by_name.keys().map(|name| key(name)).collect(),
-            Kind::NodeLease => self.lease_renew_times.keys().map(|name| key(name.as_str())).collect(),
-            Kind::AdmissionRecord => self.admission_records.iter().map(|record| key(&record.name)).collect(),
+            Kind::EgressIp => self
+                .egress_ips
+                .by_name
+                .keys()
+                .map(|name| key(name))
+                .collect(),
+            Kind::NodeLease => self
+                .lease_renew_times
+                .keys()
+                .map(|name| key(name.as_str()))
+                .collect(),
+            Kind::AdmissionRecord => self
+                .admission_records
+                .iter()
+                .map(|record| key(&record.name))
+                .collect(),
             _ => {
                 let keys = self.inventory.list_keys().chain(self.platform.keys());
-                keys.filter(|key| key.kind == kind && *key.namespace == *namespace).cloned().collect()
+                keys.filter(|key| key.kind == kind && *key.namespace == *namespace)
+                    .cloned()
+                    .collect()
             }
         }
     }
@@ -231,7 +274,8 @@ impl Store {
     pub fn set_lookup_result(&mut self, lookup: &Lookup, mut lookup_result: Option<LookupResult>) {
         lookup_result.iter_mut().for_each(LookupResult::sort);
         if self.lookup_results.get(lookup) != lookup_result.as_ref() {
-            self.changes.insert(IndexKey::LookupResult(lookup).to_hash());
+            self.changes
+                .insert(IndexKey::LookupResult(lookup).to_hash());
             match lookup_result {
                 Some(lookup_result) => self.lookup_results.insert(lookup.clone(), lookup_result),
                 None => self.lookup_results.remove(lookup),
@@ -239,21 +283,27 @@ impl Store {
         }
     }
 
-    /// Brings the hosts up to date, and returns the index keys of all that changed since the last call.
+    /// Brings the hosts up to date, and returns the index keys of all that changed since the last
+    /// call.
     pub fn apply_pending_changes(&mut self) -> HashSet<IndexKeyHash> {
         if self.inventory.has_pending_changes() {
             self.match_cache.clear();
         }
         let domains = self.uses_dns().then(|| self.get_trusted_domains().clone());
         let (changes, dirty_names) = (&mut self.changes, &mut self.requested_names.dirty);
-        // Every decision depends on that key, so after the first list the keys of all hosts would add nothing.
+        // Every decision depends on that key, so after the first list the keys of all hosts would
+        // add nothing.
         let has_everything_changed = changes.contains(&IndexKey::Everything.to_hash());
         self.inventory.apply_pending_changes(|host, key_hashes| {
             if !has_everything_changed {
                 changes.extend(key_hashes);
             }
             changes.insert(IndexKey::AnyHostOrNode.to_hash());
-            dirty_names.extend(domains.iter().flat_map(|domains| host.list_name_variants(domains)));
+            dirty_names.extend(
+                domains
+                    .iter()
+                    .flat_map(|domains| host.list_name_variants(domains)),
+            );
         });
         let ambiguity = self.inventory.get_cluster_ambiguity();
         if ambiguity != self.cluster_ambiguity {
@@ -267,11 +317,18 @@ impl Store {
     fn upsert_csr(&mut self, mut raw: RawCsr) {
         let csr_type = self.settings.policy.classify_csr(&raw.spec);
         raw.spec.truncate_fields();
-        if self.csrs.get(&raw.name).is_some_and(|stored| stored.spec == raw.spec && !raw.spec.uid.is_empty()) {
+        if self
+            .csrs
+            .get(&raw.name)
+            .is_some_and(|stored| stored.spec == raw.spec && !raw.spec.uid.is_empty())
+        {
             // The same CSR, so its signature is not verified again.
             return self.update_csr(&raw.name, |csr| {
-                // A terminal CSR never becomes pending: that is a watch lagging behind our own write.
-                if raw.status != csr.status && (raw.status.terminal_condition.is_some() || csr.is_pending()) {
+                // A terminal CSR never becomes pending: that is a watch lagging behind our own
+                // write.
+                if raw.status != csr.status
+                    && (raw.status.terminal_condition.is_some() || csr.is_pending())
+                {
                     csr.status = raw.status;
                 }
             });
@@ -279,14 +336,16 @@ impl Store {
         self.remove_object(&Key::new(Kind::Csr, "", &raw.name));
         let limits = &self.settings.policy.limits;
         let mut csr = Csr::new(raw, csr_type);
-        csr.is_within_limits =
-            csr.node.iter().all(|name| limits.allows_name(name)) && limits.allows_lifetime(csr.spec.lifetime_seconds);
+        csr.is_within_limits = csr.node.iter().all(|name| limits.allows_name(name))
+            && limits.allows_lifetime(csr.spec.lifetime_seconds);
         self.mark_csr_changed(&csr);
         self.insert_csr(csr);
     }
 
     fn update_csr(&mut self, name: &str, update: impl FnOnce(&mut Csr)) {
-        let Some(mut csr) = self.csrs.remove(name) else { return };
+        let Some(mut csr) = self.csrs.remove(name) else {
+            return;
+        };
         let get_claim_state = |csr: &Csr| (csr.is_valid_for_requestor(), csr.get_claim_time());
         let previous_state = get_claim_state(&csr);
         update(&mut csr);
@@ -300,7 +359,8 @@ impl Store {
 
     fn insert_csr(&mut self, csr: Csr) {
         if let Some(superseded_name) = self.csrs.insert(csr) {
-            self.changes.insert(IndexKey::Csr(&superseded_name).to_hash());
+            self.changes
+                .insert(IndexKey::Csr(&superseded_name).to_hash());
         }
     }
 
@@ -313,31 +373,58 @@ impl Store {
 
     fn mark_sibling_csrs_changed(&mut self, node: Option<&Name>) {
         if let Some(node) = node {
-            self.changes.insert(IndexKey::ClientCsrs(node.as_str()).to_hash());
+            self.changes
+                .insert(IndexKey::ClientCsrs(node.as_str()).to_hash());
             self.mark_name_dirty(node);
         }
     }
 
     fn replace_admission_record(&mut self, record_name: &str, record: Option<AdmissionRecord>) {
         let previous = self.admission_records.remove(record_name);
-        if previous.as_ref().map(|record| (&record.claim, &record.revocation))
-            != record.as_ref().map(|record| (&record.claim, &record.revocation))
+        if previous
+            .as_ref()
+            .map(|record| (&record.claim, &record.revocation))
+            != record
+                .as_ref()
+                .map(|record| (&record.claim, &record.revocation))
         {
-            self.changes.insert(IndexKey::AdmissionRecord(record_name).to_hash());
-            let revocations = previous.iter().chain(&record).filter_map(AdmissionRecord::get_revocation);
-            self.changes.extend(revocations.map(|revocation| IndexKey::Revocations(&revocation.requestor).to_hash()));
-            for claim in previous.iter().chain(&record).filter_map(AdmissionRecord::get_claim) {
+            self.changes
+                .insert(IndexKey::AdmissionRecord(record_name).to_hash());
+            let revocations = previous
+                .iter()
+                .chain(&record)
+                .filter_map(AdmissionRecord::get_revocation);
+            self.changes.extend(
+                revocations
+                    .map(|revocation| IndexKey::Revocations(&revocation.requestor).to_hash()),
+            );
+            for claim in previous
+                .iter()
+                .chain(&record)
+                .filter_map(AdmissionRecord::get_claim)
+            {
                 self.mark_sibling_csrs_changed(Some(&claim.node));
             }
         }
-        record.into_iter().for_each(|record| self.admission_records.insert(record));
+        record
+            .into_iter()
+            .for_each(|record| self.admission_records.insert(record));
     }
 
     fn mark_platform_changed(&mut self) {
         self.match_cache.clear();
-        let base_domains = self.list_platform_objects().filter_map(|platform| platform.base_domain.clone());
-        let domains: BTreeSet<Name> =
-            base_domains.chain(self.settings.policy.domains.iter().map(|domain| domain.0.clone())).collect();
+        let base_domains = self
+            .list_platform_objects()
+            .filter_map(|platform| platform.base_domain.clone());
+        let domains: BTreeSet<Name> = base_domains
+            .chain(
+                self.settings
+                    .policy
+                    .domains
+                    .iter()
+                    .map(|domain| domain.0.clone()),
+            )
+            .collect();
         self.inventory.update_scope(|scope| scope.domains = domains);
         self.changes.insert(IndexKey::Everything.to_hash());
         self.mark_all_names_dirty();

@@ -20,7 +20,11 @@ pub fn escape_text(text: &str) -> String {
     }
     let mut output = String::with_capacity(text.len());
     for c in text.chars() {
-        if is_invisible(c) { output.extend(c.escape_debug()) } else { output.push(c) }
+        if is_invisible(c) {
+            output.extend(c.escape_debug());
+        } else {
+            output.push(c);
+        }
     }
     output
 }
@@ -35,12 +39,20 @@ pub fn truncate_text(text: &str, max_bytes: usize) -> String {
     if text.len() <= max_bytes {
         return text.to_owned();
     }
-    [&text[..text.floor_char_boundary(max_bytes.saturating_sub(3))], "..."].concat()
+    [
+        &text[..text.floor_char_boundary(max_bytes.saturating_sub(3))],
+        "...",
+    ]
+    .concat()
 }
 
 /// One shell word.
 pub fn quote_shell_argument(text: &str) -> String {
-    if !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_./:,=".contains(&byte)) {
+    if !text.is_empty()
+        && text
+            .bytes()
+            .all(|byte| byte.is_ascii_alphanumeric() || b"-_./:,=".contains(&byte))
+    {
         return text.to_owned();
     }
     // Escaping has removed NUL, the one thing that cannot be quoted.
@@ -55,9 +67,17 @@ pub fn format_list<T: Display>(items: impl IntoIterator<Item = T>) -> String {
     format_counted_list(shown, total_count)
 }
 
-/// Like [`format_list`] for a list of `total_count` items, without iterating over those that it omits.
-pub fn format_counted_list<T: Display>(items: impl IntoIterator<Item = T>, total_count: usize) -> String {
-    let shown: Vec<String> = items.into_iter().take(MAX_LIST_ITEMS).map(|item| item.to_string()).collect();
+/// Like [`format_list`] for a list of `total_count` items, without iterating over those that it
+/// omits.
+pub fn format_counted_list<T: Display>(
+    items: impl IntoIterator<Item = T>,
+    total_count: usize,
+) -> String {
+    let shown: Vec<String> = items
+        .into_iter()
+        .take(MAX_LIST_ITEMS)
+        .map(|item| item.to_string())
+        .collect();
     match total_count.saturating_sub(shown.len()) {
         0 if shown.is_empty() => "none".into(),
         0 => shown.join(", "),
@@ -85,13 +105,18 @@ pub fn format_duration(duration: SignedDuration) -> String {
 /// Another controller's error text without its URLs, which can carry API keys and passwords.
 pub fn redact_urls(text: &str) -> String {
     let may_be_secret = |word: &str| word.contains("://") || word.contains("api_key");
-    text.split_whitespace().map(|word| if may_be_secret(word) { "<url>" } else { word }).collect::<Vec<_>>().join(" ")
+    text.split_whitespace()
+        .map(|word| if may_be_secret(word) { "<url>" } else { word })
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// An error and its causes on one line, leaving out a cause that its parent already quotes.
 pub fn format_error_chain(error: &(dyn std::error::Error + 'static)) -> String {
     let mut output = error.to_string();
-    for cause in std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string) {
+    for cause in
+        std::iter::successors(error.source(), |error| error.source()).map(ToString::to_string)
+    {
         if !output.contains(&cause) {
             output = format!("{output}: {cause}");
         }

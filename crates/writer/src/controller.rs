@@ -81,8 +81,19 @@ pub struct Controller {
 /// A controller must be built and run inside a `LocalSet`.
 impl Controller {
     /// Lists and watches the cluster, and approves.
-    pub fn start(clusters: &Clusters, settings: Settings, lookups: Lookups, format_message: MessageFormatter) -> Self {
-        Self::start_with_leadership(clusters, settings, lookups, format_message, Leadership::Always)
+    pub fn start(
+        clusters: &Clusters,
+        settings: Settings,
+        lookups: Lookups,
+        format_message: MessageFormatter,
+    ) -> Self {
+        Self::start_with_leadership(
+            clusters,
+            settings,
+            lookups,
+            format_message,
+            Leadership::Always,
+        )
     }
 
     pub fn start_with_leadership(
@@ -95,14 +106,25 @@ impl Controller {
         let cache = Cache::new(clusters, settings);
         let collections = cache.select_collections(Mode::is_watched_by_writer);
         let reflectors = Reflectors::start(collections, &ListOrder::new_csrs_first());
-        Self::new(Mode::Watch(reflectors, leadership), cache, clusters, lookups, format_message)
+        Self::new(
+            Mode::Watch(reflectors, leadership),
+            cache,
+            clusters,
+            lookups,
+            format_message,
+        )
     }
 
     /// Lists and watches the cluster, and only reports its decisions.
     pub fn start_dry_run(clusters: &Clusters, settings: Settings, lookups: Lookups) -> Self {
         let cache = Cache::new(clusters, settings);
-        let reflectors = Reflectors::start(cache.select_collections(|_| true), &ListOrder::new_concurrent());
-        Self::new(Mode::DryRun(reflectors), cache, clusters, lookups, |_| String::new())
+        let reflectors = Reflectors::start(
+            cache.select_collections(|_| true),
+            &ListOrder::new_concurrent(),
+        );
+        Self::new(Mode::DryRun(reflectors), cache, clusters, lookups, |_| {
+            String::new()
+        })
     }
 
     /// Decides and approves only `csr_names`, on a cache that no watch updates.
@@ -114,9 +136,13 @@ impl Controller {
         csr_names: impl IntoIterator<Item = Arc<str>>,
     ) -> Self {
         let mut controller = Self::new(Mode::Once, cache, clusters, lookups, format_message);
-        let csrs = csr_names.into_iter().filter_map(|name| controller.cache.store.get_csrs().get(&name));
+        let csrs = csr_names
+            .into_iter()
+            .filter_map(|name| controller.cache.store.get_csrs().get(&name));
         for csr in csrs.filter(|csr| csr.is_pending()) {
-            controller.work_queue.add(csr, controller.writer.get_epoch());
+            controller
+                .work_queue
+                .add(csr, controller.writer.get_epoch());
         }
         for list in std::mem::take(&mut controller.cache.initial_lists) {
             controller.record_list(list);
@@ -124,7 +150,13 @@ impl Controller {
         controller
     }
 
-    fn new(mode: Mode, cache: Cache, clusters: &Clusters, lookups: Lookups, format_message: MessageFormatter) -> Self {
+    fn new(
+        mode: Mode,
+        cache: Cache,
+        clusters: &Clusters,
+        lookups: Lookups,
+        format_message: MessageFormatter,
+    ) -> Self {
         Self {
             mode,
             clusters: clusters.clone(),
@@ -140,16 +172,28 @@ impl Controller {
 
     /// Stops as [`Self::stop`] does, and lists the cluster again: the settings decide how every
     /// object is classified and indexed. It keeps what `--recover` remembers about this run.
-    pub async fn replace_settings(&mut self, settings: Settings, lookups: Lookups, observer: &mut impl Observer) {
+    pub async fn replace_settings(
+        &mut self,
+        settings: Settings,
+        lookups: Lookups,
+        observer: &mut impl Observer,
+    ) {
         self.stop(observer).await;
         let mut successor = match &self.mode {
             Mode::Once => unreachable!("`approve` reads its settings once"),
-            Mode::Watch(_, leadership) => {
-                Self::start_with_leadership(&self.clusters, settings, lookups, self.format_message, leadership.clone())
-            }
+            Mode::Watch(_, leadership) => Self::start_with_leadership(
+                &self.clusters,
+                settings,
+                lookups,
+                self.format_message,
+                leadership.clone(),
+            ),
             Mode::DryRun(_) => Self::start_dry_run(&self.clusters, settings, lookups),
         };
-        successor.cache.store.inherit_node_recovery(&self.cache.store);
+        successor
+            .cache
+            .store
+            .inherit_node_recovery(&self.cache.store);
         *self = successor;
     }
 
@@ -199,7 +243,8 @@ impl Controller {
 
     /// Waits for an input and does a bounded amount of work. Safe to cancel.
     pub async fn run_step(&mut self, observer: &mut impl Observer) {
-        let has_work = self.can_decide() && (self.work_queue.has_queued() || self.find_ready_priority().is_some());
+        let has_work = self.can_decide()
+            && (self.work_queue.has_queued() || self.find_ready_priority().is_some());
         // The inputs that a flood can keep ready come last.
         tokio::select! {
             biased;
@@ -213,7 +258,9 @@ impl Controller {
         }
         // Evidence that has already arrived comes before any decision.
         for _ in 0..reflector::CHANNEL_CAPACITY {
-            let Some(event) = self.mode.take_event() else { break };
+            let Some(event) = self.mode.take_event() else {
+                break;
+            };
             self.apply_event(event, observer);
         }
         while let Some(response) = self.writer.take_response() {
@@ -223,7 +270,8 @@ impl Controller {
         if !self.is_synced() {
             return;
         }
-        self.work_queue.enqueue_dependents(&self.cache.store.apply_pending_changes());
+        self.work_queue
+            .enqueue_dependents(&self.cache.store.apply_pending_changes());
         if self.is_leader() {
             self.process_batch(observer);
         }
@@ -231,12 +279,18 @@ impl Controller {
 
     fn process_batch(&mut self, observer: &mut impl Observer) {
         for _ in 0..BATCH_SIZE {
-            let Some(name) = self.work_queue.pop() else { break };
+            let Some(name) = self.work_queue.pop() else {
+                break;
+            };
             self.reconcile_csr(&name, observer);
         }
         for _ in 0..BATCH_SIZE {
-            let Some(priority) = self.find_ready_priority() else { break };
-            let Some((queue_key, name)) = self.writer.pop_ready_approval(priority) else { break };
+            let Some(priority) = self.find_ready_priority() else {
+                break;
+            };
+            let Some((queue_key, name)) = self.writer.pop_ready_approval(priority) else {
+                break;
+            };
             self.advance_approval(&queue_key, &name, observer);
         }
         self.writer.start_round(&self.cache);
@@ -247,18 +301,28 @@ impl Controller {
     pub async fn stop(&mut self, observer: &mut impl Observer) {
         let deadline = Instant::now() + STOP_TIMEOUT;
         while self.writer.list_sent_approvals().next().is_some() {
-            let Ok(response) = timeout_at(deadline, self.writer.wait_for_response()).await else { break };
+            let Ok(response) = timeout_at(deadline, self.writer.wait_for_response()).await else {
+                break;
+            };
             self.apply_response(response, observer);
         }
         let mut unknown_results = std::mem::take(&mut self.unresolved_approvals);
-        unknown_results.extend(self.writer.list_sent_approvals().map(|sent| (sent.name.clone(), sent.clone())));
-        unknown_results.values().for_each(|approval| observer.on_unknown_result(approval));
+        unknown_results.extend(
+            self.writer
+                .list_sent_approvals()
+                .map(|sent| (sent.name.clone(), sent.clone())),
+        );
+        unknown_results
+            .values()
+            .for_each(|approval| observer.on_unknown_result(approval));
     }
 
     fn find_ready_priority(&self) -> Option<Priority> {
         // A CSR that is not decided yet may be some host's newest.
         let older_serving = (!self.work_queue.has_queued()).then_some(Priority::OlderServing);
-        let mut priorities = [Priority::Serving, Priority::Client].into_iter().chain(older_serving);
+        let mut priorities = [Priority::Serving, Priority::Client]
+            .into_iter()
+            .chain(older_serving);
         priorities.find(|priority| self.writer.has_ready_approval(*priority))
     }
 
@@ -270,7 +334,13 @@ impl Controller {
         }
         self.work_queue = WorkQueue::default();
         if is_leader {
-            for csr in self.cache.store.get_csrs().iter().filter(|csr| csr.is_pending()) {
+            for csr in self
+                .cache
+                .store
+                .get_csrs()
+                .iter()
+                .filter(|csr| csr.is_pending())
+            {
                 self.work_queue.add(csr, self.writer.get_epoch());
             }
         }
@@ -278,10 +348,14 @@ impl Controller {
 
     /// After a restore of etcd, a watch may wait without an error for a version of the future.
     fn list_cluster_again(&mut self, observer: &mut impl Observer) {
-        let Mode::Watch(reflectors, _) = &mut self.mode else { return };
+        let Mode::Watch(reflectors, _) = &mut self.mode else {
+            return;
+        };
         let collections = self.cache.select_collections(Mode::is_watched_by_writer);
         *reflectors = Reflectors::start(collections, &ListOrder::new_concurrent());
-        let states = self.cache.clear_collections(|kind| !Mode::is_watched_by_writer(kind));
+        let states = self
+            .cache
+            .clear_collections(|kind| !Mode::is_watched_by_writer(kind));
         for state in states {
             self.apply_state(state, StateSource::List, observer);
         }
@@ -289,7 +363,9 @@ impl Controller {
 
     fn apply_event(&mut self, event: ReflectorEvent, observer: &mut impl Observer) {
         match event {
-            ReflectorEvent::Changed(state) => self.apply_state(state, StateSource::Update, observer),
+            ReflectorEvent::Changed(state) => {
+                self.apply_state(state, StateSource::Update, observer);
+            }
             ReflectorEvent::ListItem(state) => self.apply_state(state, StateSource::List, observer),
             ReflectorEvent::Listed(list) => {
                 for state in self.cache.finish_list(&list) {
@@ -308,29 +384,49 @@ impl Controller {
         if list.is_initial_csr_list {
             // No watch has delivered a CSR yet.
             self.work_queue.assign_initial_list_epoch();
-        } else if list.api_version.is_some() && self.cache.collections[list.collection_index].kind != Kind::Csr {
+        } else if list.api_version.is_some()
+            && self.cache.collections[list.collection_index].kind != Kind::Csr
+        {
             self.writer.record_list(list, &self.cache.versions);
         }
     }
 
-    fn apply_state(&mut self, mut state: ObjectState, source: StateSource, observer: &mut impl Observer) {
+    fn apply_state(
+        &mut self,
+        mut state: ObjectState,
+        source: StateSource,
+        observer: &mut impl Observer,
+    ) {
         if state.key.kind != Kind::Csr {
             return self.cache.apply_state(state, source);
         }
         let name: Arc<str> = (*state.key.name).into();
-        state.object.take_if(|object| !matches!(object, Object::Csr(raw) if raw.has_kubelet_signer()));
+        state
+            .object
+            .take_if(|object| !matches!(object, Object::Csr(raw) if raw.has_kubelet_signer()));
         if let Some(Object::Csr(raw)) = &mut state.object {
             // Only `explain` reads `condition.message`.
-            raw.status.terminal_condition.iter_mut().for_each(|condition| condition.message = Box::default());
+            raw.status
+                .terminal_condition
+                .iter_mut()
+                .for_each(|condition| condition.message = Box::default());
         }
-        let get_uid = |cache: &Cache| cache.store.get_csrs().get(&name).map(|csr| csr.spec.uid.clone());
+        let get_uid = |cache: &Cache| {
+            cache
+                .store
+                .get_csrs()
+                .get(&name)
+                .map(|csr| csr.spec.uid.clone())
+        };
         let previous_uid = get_uid(&self.cache);
         self.cache.apply_state(state, source);
         if get_uid(&self.cache) != previous_uid {
             self.work_queue.remove(&name);
         }
         self.resolve_unknown_result(&name, observer);
-        let Some(csr) = self.cache.store.get_csrs().get(&name) else { return };
+        let Some(csr) = self.cache.store.get_csrs().get(&name) else {
+            return;
+        };
         if csr.is_pending() {
             // `approve` ignores CSRs created after its list: they were neither named nor
             // authorized.
@@ -346,7 +442,9 @@ impl Controller {
     }
 
     fn reconcile_csr(&mut self, name: &Arc<str>, observer: &mut impl Observer) {
-        let Some(result) = self.cache.store.approve_csr(name) else { return };
+        let Some(result) = self.cache.store.approve_csr(name) else {
+            return;
+        };
         let decision = result.get_decision();
         if self.lookups.is_any_expired(&decision.dependencies) {
             self.lookups.evict_expired(&mut self.cache.store);
@@ -368,23 +466,43 @@ impl Controller {
             (ApprovalResult::AwaitingClientApproval(_), _) => {}
         }
         if decision.get_verdict() == Verdict::Hold {
-            self.mode.get_reflectors().into_iter().for_each(Reflectors::expedite_discovery);
-            self.lookups.start_fetches(&self.cache.store, decision.required_lookups.clone());
+            self.mode
+                .get_reflectors()
+                .into_iter()
+                .for_each(Reflectors::expedite_discovery);
+            self.lookups
+                .start_fetches(&self.cache.store, decision.required_lookups.clone());
         }
     }
 
     /// Decides the CSR again, because the store may have changed since its approval's last step.
-    fn advance_approval(&mut self, queue_key: &QueueKey, name: &Arc<str>, observer: &mut impl Observer) {
+    fn advance_approval(
+        &mut self,
+        queue_key: &QueueKey,
+        name: &Arc<str>,
+        observer: &mut impl Observer,
+    ) {
         let Some(history) = self.work_queue.get_approval_history(name) else {
             return self.writer.cancel_approval(queue_key);
         };
         match self.cache.store.approve_csr(name) {
             Some(ApprovalResult::Approved(approved))
                 if QueueKey::new(&approved) == *queue_key
-                    && !self.lookups.is_any_expired(&approved.get_decision().dependencies) =>
+                    && !self
+                        .lookups
+                        .is_any_expired(&approved.get_decision().dependencies) =>
             {
-                let message = text::truncate_text(&(self.format_message)(approved.get_decision()), MAX_MESSAGE_BYTES);
-                let result = self.writer.advance_approval(queue_key, approved, message, history, &self.cache);
+                let message = text::truncate_text(
+                    &(self.format_message)(approved.get_decision()),
+                    MAX_MESSAGE_BYTES,
+                );
+                let result = self.writer.advance_approval(
+                    queue_key,
+                    approved,
+                    message,
+                    history,
+                    &self.cache,
+                );
                 if let Err(error) = result {
                     self.writer.cancel_approval(queue_key);
                     self.handle_failure(name, &error, observer);

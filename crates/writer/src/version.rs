@@ -24,7 +24,10 @@ pub(crate) struct ResourceVersion {
 impl ResourceVersion {
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let is_decimal = !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit());
-        is_decimal.then(|| Self { digit_count: text.len(), digits: text.into() })
+        is_decimal.then(|| Self {
+            digit_count: text.len(),
+            digits: text.into(),
+        })
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -50,7 +53,10 @@ pub(crate) struct ListVersions {
 
 impl ListVersions {
     pub(crate) fn get_object(&self, name: &str) -> ObjectVersion {
-        ObjectVersion { version: self.objects.get(name).cloned(), as_of: self.as_of.clone() }
+        ObjectVersion {
+            version: self.objects.get(name).cloned(),
+            as_of: self.as_of.clone(),
+        }
     }
 }
 
@@ -100,8 +106,15 @@ impl CollectionVersions {
     /// other objects do not count, in case it has lost one on this.
     pub(crate) fn is_newer(&self, name: &str, report: &ObjectVersion) -> bool {
         let deleted_version = self.deletions.get(name).map(|(version, _)| version);
-        let versions = [self.objects.get(name), deleted_version, Some(&self.listed_version)];
-        versions.into_iter().flatten().any(|version| *version > report.as_of)
+        let versions = [
+            self.objects.get(name),
+            deleted_version,
+            Some(&self.listed_version),
+        ];
+        versions
+            .into_iter()
+            .flatten()
+            .any(|version| *version > report.as_of)
     }
 
     /// Whether the cache has the reported state of `name`, or a later one.
@@ -109,7 +122,11 @@ impl CollectionVersions {
         self.objects.get(name) == report.version.as_ref() || self.is_newer(name, report)
     }
 
-    pub(crate) fn set_object(&mut self, name: &str, ObjectVersion { version, as_of }: ObjectVersion) {
+    pub(crate) fn set_object(
+        &mut self,
+        name: &str,
+        ObjectVersion { version, as_of }: ObjectVersion,
+    ) {
         if as_of > self.latest_version {
             self.latest_version = as_of.clone();
         }
@@ -119,20 +136,27 @@ impl CollectionVersions {
         }
         self.objects.remove(name);
         if self.deletions_pruned_at.elapsed() >= DELETION_TTL {
-            self.deletions.retain(|_, (_, time)| time.elapsed() < DELETION_TTL);
+            self.deletions
+                .retain(|_, (_, time)| time.elapsed() < DELETION_TTL);
             self.deletions_pruned_at = Instant::now();
         }
         self.deletions.insert(name.into(), (as_of, Instant::now()));
     }
 
-    /// Forgets the objects that `list` lacks, and returns their keys. The others must have been set.
-    /// The list may be older than what was cached, as after a restore of etcd.
+    /// Forgets the objects that `list` lacks, and returns their keys. The others must have been
+    /// set. The list may be older than what was cached, as after a restore of etcd.
     pub(crate) fn finish_list(&mut self, list: &ListVersions) -> Vec<Key> {
-        let unlisted: Vec<_> = self.objects.extract_if(.., |name, _| !list.objects.contains_key(name)).collect();
+        let unlisted: Vec<_> = self
+            .objects
+            .extract_if(.., |name, _| !list.objects.contains_key(name))
+            .collect();
         self.deletions.clear();
         self.listed_version = list.as_of.clone();
         self.latest_version = self.objects.values().fold(&list.as_of, Ord::max).clone();
-        unlisted.iter().map(|(name, _)| self.build_key(name)).collect()
+        unlisted
+            .iter()
+            .map(|(name, _)| self.build_key(name))
+            .collect()
     }
 }
 
@@ -147,14 +171,19 @@ pub(crate) struct VersionIndex {
 impl VersionIndex {
     /// `None` if `key` is outside the namespaces that are read.
     pub(crate) fn find_collection(&self, key: &Key) -> Option<CollectionIndex> {
-        self.collections
-            .iter()
-            .position(|collection| collection.kind == key.kind && *collection.namespace == *key.namespace)
+        self.collections.iter().position(|collection| {
+            collection.kind == key.kind && *collection.namespace == *key.namespace
+        })
     }
 
     /// The collections whose kind is served.
-    pub(crate) fn list_served(&self) -> impl Iterator<Item = (CollectionIndex, &CollectionVersions)> {
-        self.collections.iter().enumerate().filter(|(_, collection)| collection.api_version.is_some())
+    pub(crate) fn list_served(
+        &self,
+    ) -> impl Iterator<Item = (CollectionIndex, &CollectionVersions)> {
+        self.collections
+            .iter()
+            .enumerate()
+            .filter(|(_, collection)| collection.api_version.is_some())
     }
 }
 

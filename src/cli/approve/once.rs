@@ -44,9 +44,18 @@ pub(super) async fn approve_csrs(
     format: Format,
 ) -> anyhow::Result<(Store, Outcomes)> {
     let mut shutdown = std::pin::pin!(listen_for_shutdown()?);
-    let mut controller = Controller::from_cache(cache, clusters, lookups, format_summary, names.iter().cloned());
-    let mut collector =
-        OutcomeCollector { outcomes: HashMap::with_capacity(names.len()), format, progressed_at: Instant::now() };
+    let mut controller = Controller::from_cache(
+        cache,
+        clusters,
+        lookups,
+        format_summary,
+        names.iter().cloned(),
+    );
+    let mut collector = OutcomeCollector {
+        outcomes: HashMap::with_capacity(names.len()),
+        format,
+        progressed_at: Instant::now(),
+    };
     let stop_reason = loop {
         if controller.is_idle() {
             break "its evidence changed during this run; run it again";
@@ -61,7 +70,9 @@ pub(super) async fn approve_csrs(
     controller.stop(&mut collector).await;
     let (store, mut outcomes) = (controller.into_store(), collector.outcomes);
     for name in names {
-        outcomes.entry(name.clone()).or_insert_with(|| WriteOutcome::Failed(stop_reason.into()));
+        outcomes
+            .entry(name.clone())
+            .or_insert_with(|| WriteOutcome::Failed(stop_reason.into()));
     }
     Ok((store, outcomes))
 }
@@ -78,19 +89,27 @@ impl Observer for OutcomeCollector {
         let is_message_shown = self.format != Format::Table || host.is_none();
         let outcome = WriteOutcome::Approved {
             host,
-            message: if is_message_shown { approval.message.clone() } else { String::new() },
+            message: if is_message_shown {
+                approval.message.clone()
+            } else {
+                String::new()
+            },
         };
         self.outcomes.insert(approval.name.clone(), outcome);
     }
 
     fn on_unknown_result(&mut self, approval: &Approval) {
-        let message = format!("an approval of {} was sent, but its result could not be read", approval.name);
+        let message = format!(
+            "an approval of {} was sent, but its result could not be read",
+            approval.name
+        );
         output::print_diagnostic("warning", &message);
     }
 
     fn on_override(&mut self, _: &Csr, _: &[Code]) {}
 
     fn on_error(&mut self, error: &ApiError, csr_name: Option<&Arc<str>>) {
-        self.outcomes.extend(csr_name.map(|name| (name.clone(), WriteOutcome::Failed(error.to_string()))));
+        self.outcomes
+            .extend(csr_name.map(|name| (name.clone(), WriteOutcome::Failed(error.to_string()))));
     }
 }

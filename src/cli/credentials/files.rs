@@ -33,23 +33,38 @@ struct HostFile<'a> {
 }
 
 fn list_host_files<'a>(token: &'a str, kubeconfig: &'a str) -> [HostFile<'a>; 5] {
-    let private = |path, contents| HostFile { path, mode: PRIVATE_MODE, contents };
-    let public = |path, contents| HostFile { path, mode: PUBLIC_MODE, contents };
+    let private = |path, contents| HostFile {
+        path,
+        mode: PRIVATE_MODE,
+        contents,
+    };
+    let public = |path, contents| HostFile {
+        path,
+        mode: PUBLIC_MODE,
+        contents,
+    };
     [
         private("/etc/kubernetes/host-token", token),
         private("/etc/kubernetes/host-kubeconfig", kubeconfig),
-        public("/etc/kubernetes/host-credential.sh", include_str!("host/host-credential.sh")),
+        public(
+            "/etc/kubernetes/host-credential.sh",
+            include_str!("host/host-credential.sh"),
+        ),
         public(
             "/etc/systemd/system/kubelet-host-credential.service",
             include_str!("host/kubelet-host-credential.service"),
         ),
-        public("/etc/systemd/system/kubelet.service.d/host-credential.conf", include_str!("host/kubelet-drop-in.conf")),
+        public(
+            "/etc/systemd/system/kubelet.service.d/host-credential.conf",
+            include_str!("host/kubelet-drop-in.conf"),
+        ),
     ]
 }
 
 /// `tokenFile` is relative to the kubeconfig, so the pair works in any directory.
 fn render_kubeconfig(server_url: &str, ca_bundle: &[u8]) -> anyhow::Result<String> {
-    let cluster = json!({"server": server_url, "certificate-authority-data": BASE64.encode(ca_bundle)});
+    let cluster =
+        json!({"server": server_url, "certificate-authority-data": BASE64.encode(ca_bundle)});
     Ok(serde_json::to_string_pretty(&json!({
         "apiVersion": "v1",
         "kind": "Config",
@@ -62,7 +77,11 @@ fn render_kubeconfig(server_url: &str, ca_bundle: &[u8]) -> anyhow::Result<Strin
 
 /// Spec 3.2 is what OpenShift has accepted since 4.7.
 fn render_ignition(files: &[HostFile]) -> anyhow::Result<String> {
-    let render_file = |HostFile { path, mode, contents }: &HostFile| {
+    let render_file = |HostFile {
+                           path,
+                           mode,
+                           contents,
+                       }: &HostFile| {
         let source = format!("data:;base64,{}", BASE64.encode(contents.as_bytes()));
         json!({"path": path, "mode": mode, "overwrite": true, "contents": {"source": source}})
     };
@@ -72,8 +91,15 @@ fn render_ignition(files: &[HostFile]) -> anyhow::Result<String> {
 }
 
 fn render_install_script(files: &[HostFile]) -> String {
-    let render_call = |HostFile { path, mode, contents }: &HostFile| {
-        format!("    write_file {path} {mode:o} '{}'\n", contents.replace('\'', r"'\''"))
+    let render_call = |HostFile {
+                           path,
+                           mode,
+                           contents,
+                       }: &HostFile| {
+        format!(
+            "    write_file {path} {mode:o} '{}'\n",
+            contents.replace('\'', r"'\''")
+        )
     };
     let calls: String = files.iter().map(render_call).collect();
     include_str!("host/install.sh").replace("    # FILES\n", &calls)
@@ -91,8 +117,14 @@ pub(super) fn create_private_directory(path: &Path) -> anyhow::Result<()> {
     let create = || {
         DirBuilder::new().recursive(true).mode(0o700).create(path)?;
         let metadata = fs::metadata(path)?;
-        ensure!(metadata.uid() == read_effective_uid()?, "it belongs to another user");
-        ensure!(metadata.mode() & WORLD_WRITE == 0, "every user can write to it");
+        ensure!(
+            metadata.uid() == read_effective_uid()?,
+            "it belongs to another user"
+        );
+        ensure!(
+            metadata.mode() & WORLD_WRITE == 0,
+            "every user can write to it"
+        );
         if metadata.mode() & GROUP_WRITE != 0 {
             fs::set_permissions(path, Permissions::from_mode(metadata.mode() & !GROUP_WRITE))?;
         }
@@ -101,15 +133,26 @@ pub(super) fn create_private_directory(path: &Path) -> anyhow::Result<()> {
     create().with_context(|| format!("cannot use directory {} for credentials", path.display()))
 }
 
-/// Replaces `path` by a rename, so that an existing file's mode or link target never receives the contents.
+/// Replaces `path` by a rename, so that an existing file's mode or link target never receives the
+/// contents.
 fn write_private_file(path: &Path, contents: &[u8]) -> io::Result<()> {
     let temporary_path = path.with_added_extension(format!("{}.tmp", std::process::id()));
-    let mut file = OpenOptions::new().write(true).create_new(true).mode(PRIVATE_MODE).open(&temporary_path)?;
-    let result = file.write_all(contents).and_then(|()| fs::rename(&temporary_path, path));
+    let mut file = OpenOptions::new()
+        .write(true)
+        .create_new(true)
+        .mode(PRIVATE_MODE)
+        .open(&temporary_path)?;
+    let result = file
+        .write_all(contents)
+        .and_then(|()| fs::rename(&temporary_path, path));
     result.inspect_err(|_| drop(fs::remove_file(&temporary_path)))
 }
 
-pub(super) fn write_files(directory: &Path, credential: &Credential, server_url: &str) -> anyhow::Result<()> {
+pub(super) fn write_files(
+    directory: &Path,
+    credential: &Credential,
+    server_url: &str,
+) -> anyhow::Result<()> {
     let kubeconfig = render_kubeconfig(server_url, &credential.ca_bundle)?;
     let host_files = list_host_files(&credential.token, &kubeconfig);
     create_private_directory(directory)?;
@@ -120,7 +163,8 @@ pub(super) fn write_files(directory: &Path, credential: &Credential, server_url:
         (INSTALL_FILE, &render_install_script(&host_files)),
     ] {
         let path = directory.join(name);
-        write_private_file(&path, contents.as_bytes()).with_context(|| format!("cannot write {}", path.display()))?;
+        write_private_file(&path, contents.as_bytes())
+            .with_context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(())
 }
@@ -139,7 +183,12 @@ mod tests {
         create_private_directory(path).unwrap();
         assert_eq!(fs::metadata(path).unwrap().mode(), 0o040_755);
 
-        let get_cause = |path| create_private_directory(path).unwrap_err().root_cause().to_string();
+        let get_cause = |path| {
+            create_private_directory(path)
+                .unwrap_err()
+                .root_cause()
+                .to_string()
+        };
         fs::set_permissions(path, Permissions::from_mode(0o1777)).unwrap();
         assert_eq!(get_cause(path), "every user can write to it");
 
@@ -156,18 +205,28 @@ mod tests {
         fs::write(get_path("other"), "unchanged").unwrap();
         symlink(get_path("other"), get_path(TOKEN_FILE)).unwrap();
         fs::write(get_path(INSTALL_FILE), "world-readable").unwrap();
-        let credential =
-            Credential { token: "sec'ret".into(), ca_bundle: b"ca".into(), created_at: jiff::Timestamp::UNIX_EPOCH };
+        let credential = Credential {
+            token: "sec'ret".into(),
+            ca_bundle: b"ca".into(),
+            created_at: jiff::Timestamp::UNIX_EPOCH,
+        };
         write_files(directory.path(), &credential, "https://[2001:db8::1]:6443").unwrap();
 
-        let [token, kubeconfig, _, script] = [TOKEN_FILE, KUBECONFIG_FILE, IGNITION_FILE, INSTALL_FILE].map(|name| {
-            let mode = fs::symlink_metadata(get_path(name)).unwrap().permissions().mode();
-            assert_eq!(mode, 0o100_600, "{name}");
-            fs::read_to_string(get_path(name)).unwrap()
-        });
+        let [token, kubeconfig, _, script] =
+            [TOKEN_FILE, KUBECONFIG_FILE, IGNITION_FILE, INSTALL_FILE].map(|name| {
+                let mode = fs::symlink_metadata(get_path(name))
+                    .unwrap()
+                    .permissions()
+                    .mode();
+                assert_eq!(mode, 0o100_600, "{name}");
+                fs::read_to_string(get_path(name)).unwrap()
+            });
         assert_eq!(fs::read_to_string(get_path("other")).unwrap(), "unchanged");
         assert_eq!(token, credential.token);
         assert!(!kubeconfig.contains(&token));
-        assert!(script.contains(r"write_file /etc/kubernetes/host-token 600 'sec'\''ret'"), "{script}");
+        assert!(
+            script.contains(r"write_file /etc/kubernetes/host-token 600 'sec'\''ret'"),
+            "{script}"
+        );
     }
 }

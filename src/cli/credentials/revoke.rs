@@ -10,8 +10,12 @@ use rules::{inventory::Host, store::Store, text};
 use writer::kubernetes::Clusters;
 
 use super::{
-    invalidation::{MAX_CONCURRENT_HOSTS, Revoker, check_failure_count, drain_tokens, print_results},
-    state::{declares_account, find_declared_requestor, find_open_revocation, list_possible_accounts},
+    invalidation::{
+        MAX_CONCURRENT_HOSTS, Revoker, check_failure_count, drain_tokens, print_results,
+    },
+    state::{
+        declares_account, find_declared_requestor, find_open_revocation, list_possible_accounts,
+    },
 };
 use crate::{
     cli::{output, snapshot::select_host},
@@ -34,19 +38,28 @@ impl<'a> AccountIndex<'a> {
     fn new(accounts: &'a [HostAccount]) -> Self {
         let mut index = HashMap::<_, Vec<_>>::new();
         for account in accounts {
-            index.entry(strip_namespace(&account.host_id)).or_default().push(account);
+            index
+                .entry(strip_namespace(&account.host_id))
+                .or_default()
+                .push(account);
         }
         Self(index)
     }
 
     /// The accounts whose host ID is `selector`, with or without its namespace.
     fn list_accounts_by_selector(&self, selector: &str) -> impl Iterator<Item = &'a HostAccount> {
-        let accounts = self.0.get(strip_namespace(selector)).into_iter().flatten().copied();
+        let accounts = self
+            .0
+            .get(strip_namespace(selector))
+            .into_iter()
+            .flatten()
+            .copied();
         accounts.filter(move |account| account.host_id == selector || !selector.contains('/'))
     }
 
     fn contains(&self, account: &HostAccount) -> bool {
-        self.list_accounts_by_selector(&account.host_id).any(|existing| existing == account)
+        self.list_accounts_by_selector(&account.host_id)
+            .any(|existing| existing == account)
     }
 }
 
@@ -58,13 +71,27 @@ struct Target<'a> {
 }
 
 /// The account of a host that has left the inventory: one that exists, or else one that is revoked.
-fn find_former_account(store: &Store, existing: &AccountIndex, selector: &str) -> anyhow::Result<Option<HostAccount>> {
-    match existing.list_accounts_by_selector(selector).collect::<Vec<_>>()[..] {
+fn find_former_account(
+    store: &Store,
+    existing: &AccountIndex,
+    selector: &str,
+) -> anyhow::Result<Option<HostAccount>> {
+    match existing
+        .list_accounts_by_selector(selector)
+        .collect::<Vec<_>>()[..]
+    {
         [account] => Ok(Some(account.clone())),
         [] => {
-            let qualified_ids = store.settings.namespaces.iter().map(|namespace| format!("{namespace}/{selector}"));
-            let mut accounts = qualified_ids.chain([selector.to_owned()]).map(|id| HostAccount::new(&id));
-            Ok(accounts.find(|account| find_open_revocation(store, &account.host_id, account).is_some()))
+            let qualified_ids = store
+                .settings
+                .namespaces
+                .iter()
+                .map(|namespace| format!("{namespace}/{selector}"));
+            let mut accounts = qualified_ids
+                .chain([selector.to_owned()])
+                .map(|id| HostAccount::new(&id));
+            Ok(accounts
+                .find(|account| find_open_revocation(store, &account.host_id, account).is_some()))
         }
         ref accounts => bail!(
             "{} could mean {}",
@@ -84,22 +111,47 @@ fn select_target<'a>(
         Ok(host) => host,
         Err(error) => {
             let account = find_former_account(store, existing, selector)?.ok_or(error)?;
-            return Ok((account.host_id.clone(), Target { host: None, accounts: vec![account] }));
+            return Ok((
+                account.host_id.clone(),
+                Target {
+                    host: None,
+                    accounts: vec![account],
+                },
+            ));
         }
     };
     let mut accounts = list_possible_accounts(host);
     // A host that has left the inventory may share its name with the one that replaced it.
-    if let Some(other) = existing.list_accounts_by_selector(selector).find(|other| !accounts.contains(other)) {
-        bail!("{} could mean host {host} or the former host {}", text::quote_text(selector), other.host_id);
+    if let Some(other) = existing
+        .list_accounts_by_selector(selector)
+        .find(|other| !accounts.contains(other))
+    {
+        bail!(
+            "{} could mean host {host} or the former host {}",
+            text::quote_text(selector),
+            other.host_id
+        );
     }
     accounts.retain(|account| existing.contains(account) || declares_account(host, account));
     accounts.sort_by_key(|account| !declares_account(host, account));
-    Ok((host.format_id(), Target { host: Some(host), accounts }))
+    Ok((
+        host.format_id(),
+        Target {
+            host: Some(host),
+            accounts,
+        },
+    ))
 }
 
 fn describe_effect(store: &Store, target: &Target) -> String {
-    let Some(host) = target.host else { return "it is not in the inventory".into() };
-    if target.accounts.iter().any(|account| declares_account(host, account)) {
+    let Some(host) = target.host else {
+        return "it is not in the inventory".into();
+    };
+    if target
+        .accounts
+        .iter()
+        .any(|account| declares_account(host, account))
+    {
         "all of its requests are held".into()
     } else if let Some(requestor) = find_declared_requestor(host) {
         format!("it still accepts {requestor}, which this command did not create")
@@ -117,7 +169,10 @@ pub(super) async fn run(
     args: &Args,
 ) -> anyhow::Result<()> {
     let existing = AccountIndex::new(existing_accounts);
-    let targets = args.hosts.iter().map(|selector| select_target(store, &existing, selector));
+    let targets = args
+        .hosts
+        .iter()
+        .map(|selector| select_target(store, &existing, selector));
     let targets: BTreeMap<_, _> = targets.collect::<Result<_, _>>()?;
     let revoker = Revoker::read(clusters).await;
     let revoke_host = async |(host_id, target): (&String, &Target)| {
@@ -125,22 +180,43 @@ pub(super) async fn run(
         let Some(account) = target.accounts.first() else {
             return Ok(format!("{host_id}: has no credential; {effect}"));
         };
-        let has_token = target.accounts.iter().any(|account| existing.contains(account));
+        let has_token = target
+            .accounts
+            .iter()
+            .any(|account| existing.contains(account));
         if !has_token && let Some(revocation) = find_open_revocation(store, host_id, account) {
-            return Ok(format!("{host_id}: revoked at {}; {effect}", revocation.time));
+            return Ok(format!(
+                "{host_id}: revoked at {}; {effect}",
+                revocation.time
+            ));
         }
-        let written = write_revocation(&clusters.main, host_id, &revoker.build_revocation(account)).await;
+        let written =
+            write_revocation(&clusters.main, host_id, &revoker.build_revocation(account)).await;
         // A failure to write the record must not keep a token valid.
         for account in &target.accounts {
-            account.delete_credential(&clusters.main).await.with_context(|| format!("cannot revoke {host_id}"))?;
+            account
+                .delete_credential(&clusters.main)
+                .await
+                .with_context(|| format!("cannot revoke {host_id}"))?;
         }
-        written.with_context(|| format!("deleted the token of {host_id}, but its requests are not held"))?;
+        written.with_context(|| {
+            format!("deleted the token of {host_id}, but its requests are not held")
+        })?;
         Ok(format!("{host_id}: revoked; {effect}"))
     };
-    let failure_count = print_results(stream::iter(&targets).map(revoke_host).buffered(MAX_CONCURRENT_HOSTS)).await;
+    let failure_count = print_results(
+        stream::iter(&targets)
+            .map(revoke_host)
+            .buffered(MAX_CONCURRENT_HOSTS),
+    )
+    .await;
 
     let accounts = targets.values().flat_map(|target| &target.accounts);
-    let csr_count = drain_tokens(clusters, &accounts.map(HostAccount::format_username).collect()).await?;
+    let csr_count = drain_tokens(
+        clusters,
+        &accounts.map(HostAccount::format_username).collect(),
+    )
+    .await?;
     let mut writer = TextWriter::new(output::get_terminal_width());
     writer.write_line(&format!(
         "Deleted {}. `credentials create` issues a new token.",

@@ -18,7 +18,9 @@ use crate::{
 
 /// The object that takes the host's annotations. `None` for a host that only the policy lists.
 pub(super) fn find_annotated_object(host: &Host) -> Option<&Key> {
-    host.list_records().map(|record| &record.key).find(|key| key.kind.supports_annotations())
+    host.list_records()
+        .map(|record| &record.key)
+        .find(|key| key.kind.supports_annotations())
 }
 
 /// The host's declared requestor. A join token is none.
@@ -28,7 +30,8 @@ pub(super) fn find_declared_requestor(host: &Host) -> Option<Requestor<'_>> {
 
 pub(super) fn declares_account(host: &Host, account: &HostAccount) -> bool {
     let username = account.format_username();
-    host.list_requestors().any(|requestor| requestor.username == Ok(&username))
+    host.list_requestors()
+        .any(|requestor| requestor.username == Ok(&username))
 }
 
 /// The account for the host's ID, and then those for its other objects. A host's ID changes when
@@ -36,7 +39,9 @@ pub(super) fn declares_account(host: &Host, account: &HostAccount) -> bool {
 pub(super) fn list_possible_accounts(host: &Host) -> Vec<HostAccount> {
     let mut seen_ids = BTreeSet::new();
     let ids = host.list_records().map(|record| record.key.format_path());
-    ids.filter(|id| seen_ids.insert(id.clone())).map(|id| HostAccount::new(&id)).collect()
+    ids.filter(|id| seen_ids.insert(id.clone()))
+        .map(|id| HostAccount::new(&id))
+        .collect()
 }
 
 /// The revocation of `account` in the record of `host_id`, if no new credential has ended it.
@@ -45,22 +50,37 @@ pub(super) fn find_open_revocation<'a>(
     host_id: &str,
     account: &HostAccount,
 ) -> Option<&'a Revocation> {
-    let revocation = store.get_admission_record(&format_record_name(host_id))?.revocation.as_ref().ok()?.as_deref()?;
+    let revocation = store
+        .get_admission_record(&format_record_name(host_id))?
+        .revocation
+        .as_ref()
+        .ok()?
+        .as_deref()?;
     let is_open = revocation.until.is_none() && revocation.requestor == account.format_username();
     is_open.then_some(revocation)
 }
 
 /// Every account that exists or that a host declares, sorted by host ID.
-pub(super) fn list_entries(store: &Store, existing_accounts: &[HostAccount]) -> Vec<CredentialEntry> {
+pub(super) fn list_entries(
+    store: &Store,
+    existing_accounts: &[HostAccount],
+) -> Vec<CredentialEntry> {
     let mut states: BTreeMap<_, _> = existing_accounts
         .iter()
-        .map(|account| ((account.host_id.clone(), account.clone()), (CredentialState::Orphaned, None)))
+        .map(|account| {
+            (
+                (account.host_id.clone(), account.clone()),
+                (CredentialState::Orphaned, None),
+            )
+        })
         .collect();
     let is_own = |host: &&Host| !matches!(host.status, HostStatus::Foreign(_));
     for host in store.get_inventory().list_hosts().filter(is_own) {
         let host_id = host.format_id();
         for account in list_possible_accounts(host) {
-            let exists = states.remove(&(account.host_id.clone(), account.clone())).is_some();
+            let exists = states
+                .remove(&(account.host_id.clone(), account.clone()))
+                .is_some();
             let revocation = find_open_revocation(store, &host_id, &account);
             let state = match (declares_account(host, &account), exists, revocation) {
                 (false, false, _) => continue,

@@ -54,10 +54,18 @@ struct Dialog<'a> {
 }
 
 pub(super) async fn run(inputs: Inputs<'_>, store: Store, now: Timestamp) -> anyhow::Result<Exit> {
-    let username = retry_with_backoff(async || read_own_username(&inputs.clusters.main).await).await?;
+    let username =
+        retry_with_backoff(async || read_own_username(&inputs.clusters.main).await).await?;
     let prompter = Prompter::new()?;
-    let mut dialog =
-        Dialog { inputs, prompter, username, store, now, answered: HashSet::new(), unsaved_additions: Vec::new() };
+    let mut dialog = Dialog {
+        inputs,
+        prompter,
+        username,
+        store,
+        now,
+        answered: HashSet::new(),
+        unsaved_additions: Vec::new(),
+    };
     let result = dialog.ask_questions().await;
     // Also after an error, so that no confirmation is lost.
     dialog.print_unsaved_policy()?;
@@ -67,7 +75,9 @@ pub(super) async fn run(inputs: Inputs<'_>, store: Store, now: Timestamp) -> any
             Ok(Exit::Success)
         }
         Err(error) if error.is::<Interrupted>() => {
-            print_to_terminal(|writer| writer.write_line("Interrupted. What you confirmed is kept."));
+            print_to_terminal(|writer| {
+                writer.write_line("Interrupted. What you confirmed is kept.");
+            });
             Ok(Exit::Held)
         }
         Err(error) => Err(error),
@@ -77,12 +87,19 @@ pub(super) async fn run(inputs: Inputs<'_>, store: Store, now: Timestamp) -> any
 impl Dialog<'_> {
     /// Otherwise a policy file or a controller has the settings.
     fn uses_saved_fixes(&self) -> bool {
-        matches!(self.inputs.settings_source.origin, SettingsOrigin::Defaults | SettingsOrigin::SavedFixes)
+        matches!(
+            self.inputs.settings_source.origin,
+            SettingsOrigin::Defaults | SettingsOrigin::SavedFixes
+        )
     }
 
     fn record_confirmation<T>(&self, value: T) -> Confirmed<T> {
         let confirmed_at = Timestamp::constant(Timestamp::now().as_second(), 0);
-        Confirmed { value, confirmed_by: self.username.clone(), confirmed_at }
+        Confirmed {
+            value,
+            confirmed_by: self.username.clone(),
+            confirmed_at,
+        }
     }
 
     async fn ask_questions(&mut self) -> anyhow::Result<()> {
@@ -111,12 +128,21 @@ impl Dialog<'_> {
             cluster_names: settings.cluster_names.clone(),
             remote: options.has_remote_inventory(),
         };
-        let is_saved = self.inputs.saved_fixes.inventory.as_ref().is_some_and(|saved| saved.value == flags);
+        let is_saved = self
+            .inputs
+            .saved_fixes
+            .inventory
+            .as_ref()
+            .is_some_and(|saved| saved.value == flags);
         let given_flags = options.format_inventory_flags();
         if !self.uses_saved_fixes() || given_flags.is_empty() || is_saved {
             return Ok(());
         }
-        if self.prompter.confirm(&format!("Save{given_flags} for later commands?"), None).await? {
+        if self
+            .prompter
+            .confirm(&format!("Save{given_flags} for later commands?"), None)
+            .await?
+        {
             let flags = self.record_confirmation(flags);
             save_update(&self.inputs.clusters.main, &Update::SetInventory(&flags)).await?;
         }
@@ -126,7 +152,11 @@ impl Dialog<'_> {
     /// `--domain` and `--address-range` are in effect for this run only.
     async fn ask_about_policy_flags(&mut self) -> anyhow::Result<()> {
         for (flag, fix) in self.inputs.options.list_flag_fixes(&self.store.settings) {
-            if self.prompter.confirm(&format!("Keep {flag} for later commands?"), None).await? {
+            if self
+                .prompter
+                .confirm(&format!("Keep {flag} for later commands?"), None)
+                .await?
+            {
                 self.save_fixes(&[fix]).await?;
             }
         }
@@ -137,7 +167,10 @@ impl Dialog<'_> {
     async fn ask_about_step(&mut self, step: &Step) -> anyhow::Result<bool> {
         let fixes = step.get_fixes();
         print_to_terminal(|writer| write_step(step, writer));
-        let is_confirmed = self.prompter.confirm(&format_question(fixes), step.unverified_value.as_deref()).await?;
+        let is_confirmed = self
+            .prompter
+            .confirm(&format_question(fixes), step.unverified_value.as_deref())
+            .await?;
         self.answered.extend(fixes.iter().cloned());
         if is_confirmed {
             self.save_fixes(fixes).await?;
@@ -151,10 +184,23 @@ impl Dialog<'_> {
         for fix in fixes {
             if let Some(addition) = PolicyAddition::from_fix(fix) {
                 additions.push(self.record_confirmation(addition));
-            } else if let Fix::Declare { record, names, addresses } = fix {
-                let mut records = self.store.get_inventory().list_hosts().flat_map(Host::list_records);
-                let planned = records.find(|planned| planned.key == *record).context("the planned host is gone")?;
-                let written = add_declarations(&self.inputs.clusters.inventory, planned, names, addresses).await;
+            } else if let Fix::Declare {
+                record,
+                names,
+                addresses,
+            } = fix
+            {
+                let mut records = self
+                    .store
+                    .get_inventory()
+                    .list_hosts()
+                    .flat_map(Host::list_records);
+                let planned = records
+                    .find(|planned| planned.key == *record)
+                    .context("the planned host is gone")?;
+                let written =
+                    add_declarations(&self.inputs.clusters.inventory, planned, names, addresses)
+                        .await;
                 written.with_context(|| format!("cannot annotate {record}"))?;
             }
         }
@@ -171,41 +217,67 @@ impl Dialog<'_> {
             return Ok(());
         }
         let (mut document, policy) = PolicyDocument::parse(self.inputs.policy_text)?;
-        let additions = (self.unsaved_additions.iter())
-            .map(|addition| (&addition.value, format!("Added by diagnose, {}.", addition.describe_confirmation())));
+        let additions = (self.unsaved_additions.iter()).map(|addition| {
+            (
+                &addition.value,
+                format!("Added by diagnose, {}.", addition.describe_confirmation()),
+            )
+        });
         add_to_document(&mut document, &policy, additions);
         let yaml = document.render_yaml("");
         Policy::parse(&yaml).context("the extended policy is invalid")?;
         let destination = match &self.inputs.settings_source.origin {
-            SettingsOrigin::Controller { deployment } => format!("the policy of controller {deployment}"),
+            SettingsOrigin::Controller { deployment } => {
+                format!("the policy of controller {deployment}")
+            }
             origin => origin.to_string(),
         };
-        let instruction = format!("The policy additions are not saved. Replace {destination} with this policy:");
+        let instruction =
+            format!("The policy additions are not saved. Replace {destination} with this policy:");
         print_to_terminal(|writer| writer.write_heading(&instruction));
         output::print_text(&yaml)
     }
 
-    /// Every step that adds evidence has been answered, so the plan has only deletions and recoveries.
+    /// Every step that adds evidence has been answered, so the plan has only deletions and
+    /// recoveries.
     fn print_next_command(&self) {
         let plan = Plan::new(&self.store, self.now, &self.answered);
         let renderer = CommandRenderer::new(&self.store, &plan.steps);
-        let (manual_steps, mut commands): (Vec<_>, Vec<_>) =
-            renderer.list_edit_commands(&plan.steps).into_iter().partition(|command| command.starts_with("# "));
+        let (manual_steps, mut commands): (Vec<_>, Vec<_>) = renderer
+            .list_edit_commands(&plan.steps)
+            .into_iter()
+            .partition(|command| command.starts_with("# "));
         commands.push(renderer.format_approval(&plan.steps, &self.store.settings.flags.own));
         print_to_terminal(|writer| {
-            plan.list_checks().iter().chain(&manual_steps).for_each(|line| writer.write_line(line));
-            writer.write_line(&format!("Next, this {} (tested on a copy):", plan.get_result()));
+            plan.list_checks()
+                .iter()
+                .chain(&manual_steps)
+                .for_each(|line| writer.write_line(line));
+            writer.write_line(&format!(
+                "Next, this {} (tested on a copy):",
+                plan.get_result()
+            ));
             writer.write_command(3, &commands.join(" && "));
         });
     }
 }
 
 fn format_question(fixes: &[Fix]) -> String {
-    let ranges = fixes.iter().filter_map(|fix| if let Fix::AddAddressRange(range) = fix { Some(range) } else { None });
+    let ranges = fixes.iter().filter_map(|fix| {
+        if let Fix::AddAddressRange(range) = fix {
+            Some(range)
+        } else {
+            None
+        }
+    });
     match fixes.first() {
         Some(Fix::TrustDomain(domain)) => format!("Trust the domain {domain}?"),
         Some(Fix::TrustRegisteredNodes) => "Trust registered Nodes?".into(),
-        Some(Fix::ListHost { name, join_until: Some(time), .. }) => format!("List {name}, to join by {time}?"),
+        Some(Fix::ListHost {
+            name,
+            join_until: Some(time),
+            ..
+        }) => format!("List {name}, to join by {time}?"),
         Some(Fix::ListHost { name, .. }) => format!("List {name}?"),
         Some(Fix::Declare { record, .. }) => format!("Declare this on {record}?"),
         _ => format!("Allow {}?", text::format_list(ranges)),

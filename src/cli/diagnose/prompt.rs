@@ -17,29 +17,44 @@ pub(super) struct Interrupted;
 pub(super) fn require_terminal() -> anyhow::Result<()> {
     ensure!(
         io::stdin().is_terminal() && io::stderr().is_terminal(),
-        "--apply needs a terminal, because a person must confirm each fix; in a script, use a reviewed --policy"
+        "--apply needs a terminal, because a person must confirm each fix; in a script, use a \
+         reviewed --policy"
     );
     Ok(())
 }
 
 pub(super) struct Prompter {
-    /// While this exists, SIGINT neither ends the process in mid-write nor leaves the cursor hidden.
+    /// While this exists, SIGINT neither ends the process in mid-write nor leaves the cursor
+    /// hidden.
     interrupts: Signal,
 }
 
 impl Prompter {
     pub(super) fn new() -> io::Result<Self> {
-        Ok(Self { interrupts: signal(SignalKind::interrupt())? })
+        Ok(Self {
+            interrupts: signal(SignalKind::interrupt())?,
+        })
     }
 
     /// Asks `question`. With `expected_text`, only typing that text confirms it.
-    pub(super) async fn confirm(&mut self, question: &str, expected_text: Option<&str>) -> anyhow::Result<bool> {
+    pub(super) async fn confirm(
+        &mut self,
+        question: &str,
+        expected_text: Option<&str>,
+    ) -> anyhow::Result<bool> {
         let (question, expected_text) = (question.to_owned(), expected_text.map(str::to_owned));
         let read_answer = move || match expected_text {
-            None => Confirm::new().with_prompt(question).default(false).wait_for_newline(true).interact(),
+            None => Confirm::new()
+                .with_prompt(question)
+                .default(false)
+                .wait_for_newline(true)
+                .interact(),
             Some(expected_text) => {
                 let prompt = format!("{question} To confirm, type {expected_text}");
-                let answer = Input::<String>::new().with_prompt(prompt).allow_empty(true).interact_text()?;
+                let answer = Input::<String>::new()
+                    .with_prompt(prompt)
+                    .allow_empty(true)
+                    .interact_text()?;
                 Ok(answer.trim().eq_ignore_ascii_case(&expected_text))
             }
         };
@@ -61,7 +76,11 @@ impl Prompter {
 
 /// Prints what `write` writes, wrapped to the terminal.
 pub(super) fn print_to_terminal(write: impl FnOnce(&mut TextWriter)) {
-    let mut writer = TextWriter::new(Term::stderr().size_checked().map(|(_, columns)| columns.into()));
+    let mut writer = TextWriter::new(
+        Term::stderr()
+            .size_checked()
+            .map(|(_, columns)| columns.into()),
+    );
     write(&mut writer);
     anstream::eprint!("\n{}", writer.finish());
 }

@@ -17,7 +17,10 @@ pub(super) enum Records {
 }
 
 impl Records {
-    pub(super) async fn visit_records(&self, mut on_record: impl FnMut(HostHistory)) -> Result<(), ApiError> {
+    pub(super) async fn visit_records(
+        &self,
+        mut on_record: impl FnMut(HostHistory),
+    ) -> Result<(), ApiError> {
         let collection = match self {
             Self::Live(clusters) => clusters.get_collection(Kind::AdmissionRecord),
             Self::Saved(records) => {
@@ -37,7 +40,12 @@ impl Records {
             }
         };
         let path = collection.get_default_path();
-        retry_with_backoff(async || collection.list_pages(|params| path.list(params), &mut on_item).await).await?;
+        retry_with_backoff(async || {
+            collection
+                .list_pages(|params| path.list(params), &mut on_item)
+                .await
+        })
+        .await?;
         Ok(())
     }
 }
@@ -45,10 +53,19 @@ impl Records {
 /// An edited file may have values that are not strings. They are read as JSON, so that no record is
 /// skipped.
 pub(super) fn parse_saved_records(objects: &[Value]) -> Vec<HostHistory> {
-    let format_value = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let format_value = |value: &Value| {
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), String::from)
+    };
     let parse_record = |name, object: &Value| {
         let data = object["data"].as_object().into_iter().flatten();
-        HostHistory::parse(name, &data.map(|(key, value)| (key.clone(), format_value(value))).collect())
+        HostHistory::parse(
+            name,
+            &data
+                .map(|(key, value)| (key.clone(), format_value(value)))
+                .collect(),
+        )
     };
     select_saved_objects(objects, "ConfigMap")
         .into_iter()

@@ -25,7 +25,8 @@ impl FromStr for TimeBound {
         if let Ok(time) = text.parse() {
             return Ok(Self::Instant(time));
         }
-        match jiff::fmt::temporal::Pieces::parse(text).map(|pieces| (pieces.date(), pieces.time())) {
+        match jiff::fmt::temporal::Pieces::parse(text).map(|pieces| (pieces.date(), pieces.time()))
+        {
             Ok((date, None)) => Ok(Self::Day(date)),
             Ok((date, Some(time))) => Ok(Self::Instant(convert_from_utc(date.to_datetime(time)))),
             Err(_) => Err(format!(
@@ -39,7 +40,13 @@ impl FromStr for TimeBound {
 
 /// Saturates, because the last day of the year 9999 is partly out of range.
 fn convert_from_utc(time: civil::DateTime) -> Timestamp {
-    Offset::UTC.to_timestamp(time).unwrap_or(if time.year() < 0 { Timestamp::MIN } else { Timestamp::MAX })
+    Offset::UTC
+        .to_timestamp(time)
+        .unwrap_or(if time.year() < 0 {
+            Timestamp::MIN
+        } else {
+            Timestamp::MAX
+        })
 }
 
 impl TimeBound {
@@ -58,8 +65,15 @@ pub(super) fn resolve_period(
     until: Option<TimeBound>,
     now: Timestamp,
 ) -> anyhow::Result<RangeInclusive<Timestamp>> {
-    let start = since.map_or(Timestamp::MIN, |bound| bound.to_timestamp(now, civil::Time::MIN));
-    let end = until.map_or(Timestamp::MAX, |bound| bound.to_timestamp(now, civil::Time::MAX));
-    ensure!(start <= end, "--since ({start:.0}) is after --until ({end:.0})");
+    let start = since.map_or(Timestamp::MIN, |bound| {
+        bound.to_timestamp(now, civil::Time::MIN)
+    });
+    let end = until.map_or(Timestamp::MAX, |bound| {
+        bound.to_timestamp(now, civil::Time::MAX)
+    });
+    ensure!(
+        start <= end,
+        "--since ({start:.0}) is after --until ({end:.0})"
+    );
     Ok(start..=end)
 }

@@ -26,7 +26,13 @@ pub(super) struct ChangeDetector {
 impl ChangeDetector {
     pub(super) fn new(loaded: FileContents) -> Self {
         let now = Instant::now();
-        Self { latest: loaded.clone(), loaded, latest_since: now, is_latest_repeated: false, unchanged_at: now }
+        Self {
+            latest: loaded.clone(),
+            loaded,
+            latest_since: now,
+            is_latest_repeated: false,
+            unchanged_at: now,
+        }
     }
 
     /// Returns the contents to load, once some that differ from the loaded ones are complete.
@@ -43,9 +49,11 @@ impl ChangeDetector {
         let previous = std::mem::replace(&mut self.latest, sample.clone());
         let was_repeated = std::mem::take(&mut self.is_latest_repeated);
         self.latest_since = Instant::now();
-        let was_replaced = matches!((&previous, sample), (Ok(previous), Ok(text)) if !text.starts_with(previous));
+        let was_replaced =
+            matches!((&previous, sample), (Ok(previous), Ok(text)) if !text.starts_with(previous));
         let keeps_changing = self.unchanged_at.elapsed() >= MAX_UNSTABLE_DURATION;
-        (keeps_changing && was_repeated && was_replaced && previous != self.loaded).then_some(previous)
+        (keeps_changing && was_repeated && was_replaced && previous != self.loaded)
+            .then_some(previous)
     }
 }
 
@@ -72,10 +80,17 @@ mod tests {
             (&["typo", "new", "new"], Some("new")),
             (&["a", "b", "c", "d", "e"], Some("c")),
             (&["", "a", "", "b", "", "c"], Some("b")),
-            (&["", "a", "ab", "abc", "abcd", "abcde", "abcde"], Some("abcde")),
+            (
+                &["", "a", "ab", "abc", "abcd", "abcde", "abcde"],
+                Some("abcde"),
+            ),
             (&["old", "", "old", "", "old", "old", "old"], None),
         ] {
-            assert_eq!(find_first_load(texts).await.as_deref(), expected, "{texts:?}");
+            assert_eq!(
+                find_first_load(texts).await.as_deref(),
+                expected,
+                "{texts:?}"
+            );
         }
     }
 }

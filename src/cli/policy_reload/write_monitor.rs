@@ -44,9 +44,16 @@ impl WriteMonitor {
     /// Returns the number of events.
     #[cfg(target_os = "linux")]
     fn read_events(&mut self, path: &Path) -> usize {
-        let Some(descriptor) = &self.inotify else { return 0 };
+        let Some(descriptor) = &self.inotify else {
+            return 0;
+        };
         // For a file that is already watched, this returns the same watch.
-        let watch = inotify::add_watch(descriptor, path, WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE).ok();
+        let watch = inotify::add_watch(
+            descriptor,
+            path,
+            WatchFlags::MODIFY | WatchFlags::CLOSE_WRITE,
+        )
+        .ok();
         if std::mem::replace(&mut self.watch, watch) != watch {
             self.is_write_in_progress = false;
         }
@@ -79,7 +86,10 @@ mod tests {
     #[test]
     fn a_write_is_in_progress_until_the_file_is_closed_or_replaced() {
         let directory = tempfile::tempdir().unwrap();
-        let (path, other_path) = (directory.path().join("policy"), directory.path().join("other"));
+        let (path, other_path) = (
+            directory.path().join("policy"),
+            directory.path().join("other"),
+        );
         fs::write(&path, "old").unwrap();
         let mut monitor = WriteMonitor::new(&path);
         assert!(!monitor.is_written_during(&path, || {}));

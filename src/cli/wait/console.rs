@@ -49,7 +49,9 @@ impl Console {
             Format::Table | Format::Markdown | Format::Wide => {
                 (std::io::stdout().is_terminal(), Box::new(std::io::stdout()))
             }
-            Format::Json | Format::Yaml => (std::io::stderr().is_terminal(), Box::new(std::io::stderr())),
+            Format::Json | Format::Yaml => {
+                (std::io::stderr().is_terminal(), Box::new(std::io::stderr()))
+            }
         };
         let is_interactive = terminal && std::env::var("TERM").is_ok_and(|term| term != "dumb");
         Self {
@@ -64,7 +66,11 @@ impl Console {
 
     /// A closed pipe must not stop the approvals.
     fn write_text(&mut self, text: &str) {
-        drop(self.stream.write_all(text.as_bytes()).and_then(|()| self.stream.flush()));
+        drop(
+            self.stream
+                .write_all(text.as_bytes())
+                .and_then(|()| self.stream.flush()),
+        );
     }
 
     pub(super) fn clear_status_line(&mut self) {
@@ -79,7 +85,10 @@ impl Console {
     }
 
     pub(super) fn print_hold_counts(&mut self) {
-        let groups = self.holds.iter_mut().filter(|(_, group)| !group.unprinted_names.is_empty());
+        let groups = self
+            .holds
+            .iter_mut()
+            .filter(|(_, group)| !group.unprinted_names.is_empty());
         let format_group = |(codes, group): (&String, &mut HoldGroup)| {
             let count = text::format_count(group.unprinted_names.len(), "more request");
             let names = text::format_list(sort_names(group.unprinted_names.drain(..)));
@@ -105,10 +114,17 @@ impl Console {
             _ => "waiting for the API server".into(),
         };
         if self.is_interactive {
-            let line =
-                format!("[{}:{:02}] {}", elapsed.as_secs() / 60, elapsed.as_secs() % 60, text::escape_text(&status));
+            let line = format!(
+                "[{}:{:02}] {}",
+                elapsed.as_secs() / 60,
+                elapsed.as_secs() % 60,
+                text::escape_text(&status)
+            );
             self.clear_status_line();
-            self.write_text(&text::truncate_text(&line, output::get_terminal_width().unwrap_or(80).saturating_sub(1)));
+            self.write_text(&text::truncate_text(
+                &line,
+                output::get_terminal_width().unwrap_or(80).saturating_sub(1),
+            ));
         } else if status != self.status && (wait_status.is_some() || !self.errors.is_empty()) {
             self.print_line(&status);
             self.status = status;
@@ -122,13 +138,21 @@ impl Observer for Console {
             return;
         }
         let csr = decision.csr;
-        let (group, node) =
-            (self.holds.entry(text::format_list(decision.list_codes())).or_default(), text::format_list(&csr.node));
+        let (group, node) = (
+            self.holds
+                .entry(text::format_list(decision.list_codes()))
+                .or_default(),
+            text::format_list(&csr.node),
+        );
         if group.printed_count + 1 >= MIN_GROUP_SIZE {
             return group.unprinted_names.push(node);
         }
         group.printed_count += 1;
-        self.print_line(&format!("held {} ({}, {node})", csr.name, csr.csr_type.get_kind()));
+        self.print_line(&format!(
+            "held {} ({}, {node})",
+            csr.name,
+            csr.csr_type.get_kind()
+        ));
         let mut writer = TextWriter::new(output::get_terminal_width());
         CsrEntry::with_simulated_remedies(decision).write_hold(&mut writer);
         self.write_text(&anstream::adapter::strip_str(&writer.finish()).to_string());
@@ -136,14 +160,20 @@ impl Observer for Console {
 
     fn on_approval(&mut self, approval: &Approval) {
         self.approved_count += 1;
-        self.print_line(&format!("approved {} ({}, {})", approval.name, approval.kind, approval.node));
+        self.print_line(&format!(
+            "approved {} ({}, {})",
+            approval.name, approval.kind, approval.node
+        ));
         if approval.is_for_unmatched_node {
             self.print_line(&format!("  {}", approval.message));
         }
     }
 
     fn on_unknown_result(&mut self, approval: &Approval) {
-        self.print_line(&format!("sent an approval of {}, but could not read its result", approval.name));
+        self.print_line(&format!(
+            "sent an approval of {}, but could not read its result",
+            approval.name
+        ));
     }
 
     fn on_override(&mut self, csr: &Csr, codes: &[Code]) {

@@ -57,7 +57,11 @@ impl<'a> ProgressMonitor<'a> {
 
     /// Waits for the read in progress. `None` if there is no such read. Safe to cancel.
     pub(super) async fn receive_inputs(&mut self) -> Option<Result<(), ApiError>> {
-        let result = self.inputs_task.join_next().await?.expect("reading the inputs does not panic");
+        let result = self
+            .inputs_task
+            .join_next()
+            .await?
+            .expect("reading the inputs does not panic");
         self.inputs_error = result.as_ref().err().cloned();
         let condition = self.condition.as_mut()?;
         Some(result.map(|inputs| condition.set_inputs(inputs)))
@@ -67,11 +71,17 @@ impl<'a> ProgressMonitor<'a> {
     /// been read with other settings.
     pub(super) fn expire_inputs(&mut self) {
         self.inputs_task = JoinSet::new();
-        self.condition.iter_mut().for_each(WaitCondition::expire_inputs);
+        self.condition
+            .iter_mut()
+            .for_each(WaitCondition::expire_inputs);
     }
 
     pub(super) fn is_evaluation_due(&self, controller: &Controller) -> bool {
-        let ratio = if controller.is_idle() { IDLE_EVALUATION_RATIO } else { BUSY_EVALUATION_RATIO };
+        let ratio = if controller.is_idle() {
+            IDLE_EVALUATION_RATIO
+        } else {
+            BUSY_EVALUATION_RATIO
+        };
         self.evaluated_at.elapsed() >= MAX_EVALUATION_INTERVAL.min(ratio * self.evaluation_duration)
     }
 
@@ -87,16 +97,20 @@ impl<'a> ProgressMonitor<'a> {
         require_one_cluster(store)?;
         let condition = match &mut self.condition {
             Some(condition) => condition,
-            None => {
-                self.condition.insert(WaitCondition::new(self.args.expect).with_scope(self.args.select_scope(store)?))
-            }
+            None => self.condition.insert(
+                WaitCondition::new(self.args.expect).with_scope(self.args.select_scope(store)?),
+            ),
         };
         let cluster_status = ClusterStatus::new(store, Timestamp::now());
         let status = condition.evaluate_status(&cluster_status);
         if self.should_read_inputs(&status) {
             self.next_inputs_at = self.evaluated_at + INPUTS_INTERVAL;
             let query = InputsQuery::new(self.clusters, store);
-            let query = if self.args.host.is_empty() { query } else { query.without_machine_owners() };
+            let query = if self.args.host.is_empty() {
+                query
+            } else {
+                query.without_machine_owners()
+            };
             self.inputs_task.spawn_local(query.read_inputs());
         }
         controller.request_lookups(cluster_status.required_lookups);

@@ -43,12 +43,18 @@ impl SettingsWatcher<'_> {
                     Ok((_, source)) if source == watcher.source => last_error = None,
                     Ok((settings, source)) => {
                         watcher.source = source.clone();
-                        return Some((SettingsEvent::Changed(settings.into(), source), (watcher, None)));
+                        return Some((
+                            SettingsEvent::Changed(settings.into(), source),
+                            (watcher, None),
+                        ));
                     }
                     Err(error) => {
                         let error = text::format_error_chain(error.as_ref());
                         if last_error.as_ref() != Some(&error) {
-                            return Some((SettingsEvent::Unreadable(error.clone()), (watcher, Some(error))));
+                            return Some((
+                                SettingsEvent::Unreadable(error.clone()),
+                                (watcher, Some(error)),
+                            ));
                         }
                     }
                 }
@@ -61,7 +67,10 @@ impl SettingsWatcher<'_> {
         let (mut settings, mut source) =
             read_live_settings(self.options, self.own_settings.clone(), self.clusters).await?;
         // The defaults may admit more than its policy did, and it may be about to be reinstalled.
-        ensure!(is_controller(&source) || !is_controller(&self.source), "the controller is no longer installed");
+        ensure!(
+            is_controller(&source) || !is_controller(&self.source),
+            "the controller is no longer installed"
+        );
         source.keep_saved_inventory(&self.source, self.options, &mut settings);
         Ok((settings, source))
     }

@@ -3,7 +3,8 @@
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::Value;
 use writer::kubernetes::{
-    ApiCall, ApiClient, ApiError, READ_TIMEOUT, ResourcePath, backoff::retry_with_backoff, error::ignore_status,
+    ApiCall, ApiClient, ApiError, READ_TIMEOUT, ResourcePath, backoff::retry_with_backoff,
+    error::ignore_status,
 };
 
 pub(super) async fn send<T: DeserializeOwned>(
@@ -21,6 +22,14 @@ pub(super) async fn send_optional<T: DeserializeOwned>(
     ignore_status(send(client, build_call).await, &[404])
 }
 
-pub(super) async fn create_if_missing(client: &ApiClient, path: &ResourcePath, object: &Value) -> Result<(), ApiError> {
-    ignore_status(send::<IgnoredAny>(client, || path.create(object)).await, &[409]).map(drop)
+pub(super) async fn create_if_missing(
+    client: &ApiClient,
+    path: &ResourcePath,
+    object: &Value,
+) -> Result<(), ApiError> {
+    ignore_status(
+        send::<IgnoredAny>(client, || path.create(object)).await,
+        &[409],
+    )
+    .map(drop)
 }

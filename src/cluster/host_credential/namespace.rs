@@ -86,36 +86,54 @@ fn build_binding() -> Value {
 /// OpenShift binds these roles to the accounts of every namespace, in that namespace.
 fn is_openshift_default(binding: &RoleBinding) -> bool {
     let role = binding.role_ref.name.as_str();
-    binding.subjects.iter().flatten().all(|subject| match subject.kind.as_str() {
-        "ServiceAccount" => {
-            subject.namespace.as_deref().is_none_or(|namespace| namespace == CREDENTIAL_NAMESPACE)
-                && ["system:image-builder", "system:deployer"].contains(&role)
-        }
-        "Group" => subject.name == format_group() && role == "system:image-puller",
-        _ => false,
-    })
+    binding
+        .subjects
+        .iter()
+        .flatten()
+        .all(|subject| match subject.kind.as_str() {
+            "ServiceAccount" => {
+                subject
+                    .namespace
+                    .as_deref()
+                    .is_none_or(|namespace| namespace == CREDENTIAL_NAMESPACE)
+                    && ["system:image-builder", "system:deployer"].contains(&role)
+            }
+            "Group" => subject.name == format_group() && role == "system:image-puller",
+            _ => false,
+        })
 }
 
-/// Refuses a namespace that others created or can use, and a binding that is not ours. It only reads.
+/// Refuses a namespace that others created or can use, and a binding that is not ours. It only
+/// reads.
 pub async fn check_namespace(client: &ApiClient) -> Result<NamespaceState, NamespaceError> {
     let path = get_path::<RoleBinding>();
-    let role_bindings: List<RoleBinding> = send(client, || path.list(&ListParams::default())).await?;
-    if let Some(binding) = role_bindings.items.iter().find(|binding| !is_openshift_default(binding)) {
+    let role_bindings: List<RoleBinding> =
+        send(client, || path.list(&ListParams::default())).await?;
+    if let Some(binding) = role_bindings
+        .items
+        .iter()
+        .find(|binding| !is_openshift_default(binding))
+    {
         return Err(NamespaceError::Shared(binding.name_any()));
     }
 
     let path = ResourcePath::from_type::<Namespace>("");
-    let namespace: Option<Namespace> = send_optional(client, || path.get(CREDENTIAL_NAMESPACE)).await?;
+    let namespace: Option<Namespace> =
+        send_optional(client, || path.get(CREDENTIAL_NAMESPACE)).await?;
     let path = ResourcePath::from_type::<ClusterRoleBinding>("");
     let binding: Option<Value> = send_optional(client, || path.get(BINDING_NAME)).await?;
     let expected = build_binding();
     if let Some(binding) = &binding
-        && ["roleRef", "subjects"].iter().any(|key| binding[key] != expected[key])
+        && ["roleRef", "subjects"]
+            .iter()
+            .any(|key| binding[key] != expected[key])
     {
         return Err(NamespaceError::UnexpectedBinding);
     }
 
-    let Some(namespace) = namespace else { return Ok(NamespaceState::Missing) };
+    let Some(namespace) = namespace else {
+        return Ok(NamespaceState::Missing);
+    };
     let evidence = &binding.unwrap_or_default()["metadata"]["annotations"];
     let uid = namespace.uid().ok_or(NamespaceError::UnknownCreator)?;
     let nonce = namespace.annotations().get(NONCE_ANNOTATION);
@@ -140,7 +158,8 @@ pub async fn create_namespace(client: &ApiClient) -> Result<(), NamespaceError> 
         let nonce = HEXLOWER.encode(&bytes.map_err(|_| NamespaceError::Random)?.expose());
         create_if_missing(client, &binding_path, &build_binding()).await?;
         annotate_binding(json!({DIGEST_ANNOTATION: compute_digest(&nonce)})).await?;
-        let metadata = json!({"name": CREDENTIAL_NAMESPACE, "annotations": {NONCE_ANNOTATION: nonce}});
+        let metadata =
+            json!({"name": CREDENTIAL_NAMESPACE, "annotations": {NONCE_ANNOTATION: nonce}});
         let path = ResourcePath::from_type::<Namespace>("");
         create_if_missing(client, &path, &json!({"metadata": metadata})).await?;
     }

@@ -7,14 +7,16 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use rules::model::{
-    admission_record::{FORMAT_VERSION, RECORD_LABEL, RECORD_NAMESPACE, Revocation, format_record_name},
+    admission_record::{
+        FORMAT_VERSION, RECORD_LABEL, RECORD_NAMESPACE, Revocation, format_record_name,
+    },
     resource::Kind,
 };
 use serde::{Deserialize, de::IgnoredAny};
 use serde_json::{Value, json};
 use writer::kubernetes::{
-    ApiClient, ApiError, Clusters, ResourcePath, backoff::retry_with_backoff, claim::create_record_namespace,
-    error::ignore_status,
+    ApiClient, ApiError, Clusters, ResourcePath, backoff::retry_with_backoff,
+    claim::create_record_namespace, error::ignore_status,
 };
 
 use super::api::{create_if_missing, send, send_optional};
@@ -35,11 +37,18 @@ fn get_record_path() -> ResourcePath {
 }
 
 /// From then on, every approval writer holds the requests of the host `host_id`.
-pub async fn write_revocation(client: &ApiClient, host_id: &str, revocation: &Revocation) -> Result<(), ApiError> {
+pub async fn write_revocation(
+    client: &ApiClient,
+    host_id: &str,
+    revocation: &Revocation,
+) -> Result<(), ApiError> {
     let (path, name) = (get_record_path(), format_record_name(host_id));
     let value = json!(revocation).to_string();
     let patch = json!({"data": {"revocation": value}});
-    if send_optional::<IgnoredAny>(client, || path.merge_patch(&name, &patch)).await?.is_some() {
+    if send_optional::<IgnoredAny>(client, || path.merge_patch(&name, &patch))
+        .await?
+        .is_some()
+    {
         return Ok(());
     }
     let record = json!({
@@ -51,7 +60,9 @@ pub async fn write_revocation(client: &ApiClient, host_id: &str, revocation: &Re
         create_if_missing(client, &path, &record).await?;
     }
     // An approval writer may have created the record first.
-    send::<IgnoredAny>(client, || path.merge_patch(&name, &patch)).await.map(drop)
+    send::<IgnoredAny>(client, || path.merge_patch(&name, &patch))
+        .await
+        .map(drop)
 }
 
 /// Limits `revocation` to the requests created before `until`, if the record still has it.
@@ -63,11 +74,16 @@ pub async fn end_revocation(
 ) -> Result<(), RevocationError> {
     let (path, name) = (get_record_path(), format_record_name(host_id));
     let record: Value = send(client, || path.get(&name)).await?;
-    let stored = serde_json::from_str::<Revocation>(record["data"]["revocation"].as_str().unwrap_or_default());
+    let stored = serde_json::from_str::<Revocation>(
+        record["data"]["revocation"].as_str().unwrap_or_default(),
+    );
     if stored.ok().as_ref() != Some(revocation) {
         return Err(RevocationError::Changed);
     }
-    let ended = Revocation { until: Some(until), ..revocation.clone() };
+    let ended = Revocation {
+        until: Some(until),
+        ..revocation.clone()
+    };
     let patch = json!({
         "metadata": {"resourceVersion": record["metadata"]["resourceVersion"]},
         "data": {"revocation": json!(ended).to_string()},
@@ -78,7 +94,10 @@ pub async fn end_revocation(
 
 /// Deletes the CSRs of `usernames` that have no certificate yet, and returns their count. It tries
 /// all of them before it fails.
-pub async fn delete_unissued_csrs(clusters: &Clusters, usernames: &BTreeSet<String>) -> Result<usize, ApiError> {
+pub async fn delete_unissued_csrs(
+    clusters: &Clusters,
+    usernames: &BTreeSet<String>,
+) -> Result<usize, ApiError> {
     #[derive(Deserialize)]
     struct Csr {
         metadata: Value,
@@ -91,18 +110,24 @@ pub async fn delete_unissued_csrs(clusters: &Clusters, usernames: &BTreeSet<Stri
     let list_names = async || {
         let mut names = Vec::new();
         let on_item = async |csr: Csr| {
-            let is_selected = csr.spec["username"].as_str().is_some_and(|name| usernames.contains(name));
+            let is_selected = csr.spec["username"]
+                .as_str()
+                .is_some_and(|name| usernames.contains(name));
             if is_selected && csr.status["certificate"].is_null() {
                 names.extend(csr.metadata["name"].as_str().map(str::to_owned));
             }
         };
-        collection.list_pages(|params| path.list(params), on_item).await?;
+        collection
+            .list_pages(|params| path.list(params), on_item)
+            .await?;
         Ok(names)
     };
     let names = retry_with_backoff(list_names).await?;
     let mut result = Ok(names.len());
     for name in &names {
-        result = send_optional::<IgnoredAny>(&clusters.main, || path.delete(name)).await.and(result);
+        result = send_optional::<IgnoredAny>(&clusters.main, || path.delete(name))
+            .await
+            .and(result);
     }
     result
 }

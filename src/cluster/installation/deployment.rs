@@ -1,4 +1,5 @@
-//! The fields of a Deployment that locate a controller's settings. k8s-openapi's type adds 1 MB to the binary.
+//! The fields of a Deployment that locate a controller's settings. k8s-openapi's type adds 1 MB to
+//! the binary.
 
 use k8s_openapi::api::core::v1::{ConfigMapVolumeSource, EnvVar, VolumeMount};
 use kube::core::{NotUsed, Object};

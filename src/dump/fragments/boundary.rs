@@ -59,7 +59,10 @@ impl Scanner {
     /// The texts that complete the document after an item: as it is, and with `kind: List`.
     pub(super) fn get_list_trailers(&self) -> [&'static str; 2] {
         match self {
-            Self::Json(JsonScanner { item_depth: Some(1), .. }) => ["]", "]"],
+            Self::Json(JsonScanner {
+                item_depth: Some(1),
+                ..
+            }) => ["]", "]"],
             Self::Json(_) => ["]}", r#"],"kind":"List"}"#],
             Self::Yaml(_) => ["", "kind: List\n"],
         }
@@ -78,7 +81,11 @@ pub(super) struct JsonScanner {
 
 impl JsonScanner {
     /// Appends at most one block of `reader` to `buffer`.
-    fn read_block(&mut self, reader: &mut impl BufRead, buffer: &mut Vec<u8>) -> io::Result<Option<Boundary>> {
+    fn read_block(
+        &mut self,
+        reader: &mut impl BufRead,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<Option<Boundary>> {
         let block = reader.fill_buf()?;
         let delimiter_index = block.iter().position(|byte| self.scan_byte(*byte));
         let (delimiter, byte_count) = match delimiter_index {
@@ -127,7 +134,9 @@ impl JsonScanner {
 }
 
 fn ends_with_items_key(json: &[u8]) -> bool {
-    json.trim_ascii_end().strip_suffix(b":").is_some_and(|json| json.trim_ascii_end().ends_with(b"\"items\""))
+    json.trim_ascii_end()
+        .strip_suffix(b":")
+        .is_some_and(|json| json.trim_ascii_end().ends_with(b"\"items\""))
 }
 
 /// Where the previous line was. Only a list in block style is split.
@@ -153,13 +162,18 @@ impl YamlState {
             Self::List { dash_column } if column == dash_column && is_item => {
                 return Some(Boundary::NextItem(offset..offset));
             }
-            Self::DocumentStart | Self::ItemsKey if is_item => {
-                (Self::List { dash_column: column }, Some(Boundary::FirstItem(offset)))
-            }
+            Self::DocumentStart | Self::ItemsKey if is_item => (
+                Self::List {
+                    dash_column: column,
+                },
+                Some(Boundary::FirstItem(offset)),
+            ),
             Self::Directives if line.starts_with(b"%") => return None,
             Self::Directives => (Self::DocumentStart, None),
             _ if line.starts_with(b"%") => (Self::Directives, Some(Boundary::Document(offset))),
-            _ if line == b"---" || line.starts_with(b"--- ") => (Self::DocumentStart, Some(Boundary::Document(offset))),
+            _ if line == b"---" || line.starts_with(b"--- ") => {
+                (Self::DocumentStart, Some(Boundary::Document(offset)))
+            }
             _ if line == b"items:" => (Self::ItemsKey, None),
             _ => (Self::Other, None),
         };

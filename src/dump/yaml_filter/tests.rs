@@ -47,15 +47,31 @@ cpu:
 kind: Node
 ";
     assert_eq!(remove_unread_collections(yaml).unwrap(), expected);
-    assert_eq!(remove_unread_collections(&yaml.replace('\n', "\r\n")).unwrap(), expected.replace('\n', "\r\n"));
+    assert_eq!(
+        remove_unread_collections(&yaml.replace('\n', "\r\n")).unwrap(),
+        expected.replace('\n', "\r\n")
+    );
 }
 
 #[test]
 fn an_anchor_is_found_only_where_a_node_can_start() {
-    for yaml in ["a: &x 1", "- &id001\n  a: 1", "&x a: 1", "a: [&x 1]", "a: [1, &x]", "a: !!map &x\n", "--- &x\n"] {
+    for yaml in [
+        "a: &x 1",
+        "- &id001\n  a: 1",
+        "&x a: 1",
+        "a: [&x 1]",
+        "a: [1, &x]",
+        "a: !!map &x\n",
+        "--- &x\n",
+    ] {
         assert!(has_anchor(yaml.as_bytes()), "{yaml}");
     }
-    for yaml in ["a: b && c", "a: https://b/?c=1&d=2", "a: 'error: &v1.Pod{}'", "a: b &>/dev/null"] {
+    for yaml in [
+        "a: b && c",
+        "a: https://b/?c=1&d=2",
+        "a: 'error: &v1.Pod{}'",
+        "a: b &>/dev/null",
+    ] {
         assert!(!has_anchor(yaml.as_bytes()), "{yaml}");
     }
 }
@@ -98,12 +114,22 @@ fn valid_yaml_has_the_same_value_with_and_without_the_filter() {
     let mut random = fastrand::Rng::with_seed(1);
     let mut shortened_count = 0;
     for _ in 0..20_000 {
-        let build_line = |_| format!("{}{}\n", " ".repeat(2 * random.usize(..3)), LINES[random.usize(..LINES.len())]);
-        let yaml: String = std::iter::once("kind:\n".into()).chain((0..4).map(build_line)).collect();
+        let build_line = |_| {
+            format!(
+                "{}{}\n",
+                " ".repeat(2 * random.usize(..3)),
+                LINES[random.usize(..LINES.len())]
+            )
+        };
+        let yaml: String = std::iter::once("kind:\n".into())
+            .chain((0..4).map(build_line))
+            .collect();
         if remove_unread_collections(&yaml).is_none_or(|filtered| filtered == yaml) {
             continue;
         }
-        let Ok(expected) = parse_documents::<PrunedValue>(&yaml, 0) else { continue };
+        let Ok(expected) = parse_documents::<PrunedValue>(&yaml, 0) else {
+            continue;
+        };
         assert_eq!(parse_pruned_documents(&yaml, 0), Ok(expected), "{yaml}");
         shortened_count += 1;
     }

@@ -42,15 +42,28 @@ impl HistoryTable {
     /// Keeps no evidence, which is most of a record.
     pub(super) fn add_host(&mut self, history: HostHistory) {
         let host: Rc<str> = history.get_title().into();
-        self.errors.extend(history.errors.iter().map(|error| format!("ConfigMap {}: {error}", history.record)));
-        self.rows.extend(history.entries.into_iter().map(|entry| Row {
-            time: entry.time,
-            host: host.clone(),
-            event: if entry.recovery.is_some() { Event::Recovery } else { Event::Join },
-            node: Some(entry.node),
-            csr: entry.csr.into(),
-            authorized_by: entry.recovery.map_or_default(|recovery| recovery.user.unwrap_or(recovery.source).into()),
-            requestor: entry.requestor,
+        self.errors.extend(
+            history
+                .errors
+                .iter()
+                .map(|error| format!("ConfigMap {}: {error}", history.record)),
+        );
+        self.rows.extend(history.entries.into_iter().map(|entry| {
+            Row {
+                time: entry.time,
+                host: host.clone(),
+                event: if entry.recovery.is_some() {
+                    Event::Recovery
+                } else {
+                    Event::Join
+                },
+                node: Some(entry.node),
+                csr: entry.csr.into(),
+                authorized_by: entry
+                    .recovery
+                    .map_or_default(|recovery| recovery.user.unwrap_or(recovery.source).into()),
+                requestor: entry.requestor,
+            }
         }));
         self.rows.extend(history.revocation.map(|revocation| Row {
             time: revocation.time,
@@ -64,10 +77,15 @@ impl HistoryTable {
     }
 
     pub(super) fn write(mut self, writer: &mut TextWriter) {
-        self.rows.sort_by_cached_key(|row| (row.time, compute_sort_key(&row.host)));
+        self.rows
+            .sort_by_cached_key(|row| (row.time, compute_sort_key(&row.host)));
         let namespace = find_common_namespace(self.rows.iter().map(|row| &*row.host));
         let rows = self.rows.iter().map(|row| {
-            let style = if matches!(row.event, Event::Join) { PLAIN } else { WARNING_STYLE };
+            let style = if matches!(row.event, Event::Join) {
+                PLAIN
+            } else {
+                WARNING_STYLE
+            };
             [
                 format!("{:.0}", row.time).into(),
                 row.host.strip_prefix(namespace).unwrap_or(&row.host).into(),

@@ -2,9 +2,9 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use tokio::time::sleep;
+use writer::kubernetes::mock::{MockResponse, build_mock_client};
 
 use super::*;
-use writer::kubernetes::mock::{MockResponse, build_mock_client};
 
 #[derive(Default)]
 struct LeaseServer {
@@ -26,11 +26,17 @@ impl Candidate {
         let server = server.clone();
         let client = build_mock_client(move |call, mut body| {
             let mut server = server.lock().unwrap();
-            let stored_version = server.lease.as_ref().map(|lease| lease["metadata"]["resourceVersion"].clone());
+            let stored_version = server
+                .lease
+                .as_ref()
+                .map(|lease| lease["metadata"]["resourceVersion"].clone());
             let (code, body) = if server.partitioned == Some(identity) {
                 (503, Value::Null)
             } else if call.starts_with("GET") {
-                server.lease.clone().map_or((404, Value::Null), |lease| (200, lease))
+                server
+                    .lease
+                    .clone()
+                    .map_or((404, Value::Null), |lease| (200, lease))
             } else if stored_version.unwrap_or_default() != body["metadata"]["resourceVersion"] {
                 (409, Value::Null)
             } else {
@@ -38,17 +44,24 @@ impl Candidate {
                 body["metadata"]["resourceVersion"] = json!(server.version.to_string());
                 (200, server.lease.insert(body).clone())
             };
-            MockResponse { delay: round_trip, ..MockResponse::new(code, body) }
+            MockResponse {
+                delay: round_trip,
+                ..MockResponse::new(code, body)
+            }
         });
-        let (elector, (stop, stop_receiver)) =
-            (LeaderElector::new(client, "lease".into(), identity.into()), oneshot::channel());
+        let (elector, (stop, stop_receiver)) = (
+            LeaderElector::new(client, "lease".into(), identity.into()),
+            oneshot::channel(),
+        );
         let deadline = elector.subscribe();
         tokio::spawn(elector.run(stop_receiver, |_| {}));
         Self { deadline, stop }
     }
 
     fn is_leader(&self) -> bool {
-        self.deadline.borrow().is_some_and(|time| Instant::now() < time)
+        self.deadline
+            .borrow()
+            .is_some_and(|time| Instant::now() < time)
     }
 }
 
@@ -74,16 +87,25 @@ async fn sample_leadership(candidates: [&Candidate; 2], seconds: u32) -> Vec<[bo
 #[tokio::test(start_paused = true)]
 async fn the_leader_keeps_the_lease_without_a_gap_over_a_slow_link() {
     let (_server, leader, standby) = start_pair(Duration::from_millis(1200)).await;
-    assert_eq!(sample_leadership([&leader, &standby], 120).await, [[true, false]]);
+    assert_eq!(
+        sample_leadership([&leader, &standby], 120).await,
+        [[true, false]]
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_cannot_renew_stops_before_the_standby_starts() {
     let (server, leader, standby) = start_pair(Duration::from_millis(10)).await;
     server.lock().unwrap().partitioned = Some("first");
-    assert_eq!(sample_leadership([&leader, &standby], 13).await, [[true, false], [false, false], [false, true]]);
+    assert_eq!(
+        sample_leadership([&leader, &standby], 13).await,
+        [[true, false], [false, false], [false, true]]
+    );
     server.lock().unwrap().partitioned = None;
-    assert_eq!(sample_leadership([&leader, &standby], 30).await, [[false, true]]);
+    assert_eq!(
+        sample_leadership([&leader, &standby], 30).await,
+        [[false, true]]
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -99,5 +121,8 @@ async fn a_deleted_lease_never_makes_two_leaders() {
     let (server, leader, standby) = start_pair(Duration::from_millis(10)).await;
     sleep(RETRY_PERIOD).await;
     server.lock().unwrap().lease = None;
-    assert_eq!(sample_leadership([&leader, &standby], 30).await, [[true, false]]);
+    assert_eq!(
+        sample_leadership([&leader, &standby], 30).await,
+        [[true, false]]
+    );
 }

@@ -25,7 +25,11 @@ impl RecorderFixture {
             MockResponse::new(if sent.len() == 1 { first_code } else { 201 }, event)
         });
         let store = build_store(&[("a", "user"), ("b", "user"), ("c", "user")]);
-        Self { recorder: EventRecorder::new(client, "instance"), store, sent }
+        Self {
+            recorder: EventRecorder::new(client, "instance"),
+            store,
+            sent,
+        }
     }
 
     /// Sends one batch at `now`. Returns the CSR of every Event so far, and the number of new
@@ -35,7 +39,9 @@ impl RecorderFixture {
         tokio::time::sleep(Duration::from_millis(1)).await;
         let sent = self.sent.lock().unwrap();
         (
-            sent.iter().map(|event| event["regarding"]["name"].as_str().unwrap()).collect(),
+            sent.iter()
+                .map(|event| event["regarding"]["name"].as_str().unwrap())
+                .collect(),
             self.recorder.collect_errors().len(),
         )
     }
@@ -58,9 +64,15 @@ async fn events_are_batched_deduplicated_and_sent_for_known_hosts_first() {
         fixture.recorder.enqueue_hold(&name.into(), priority);
     }
     assert_eq!(fixture.send_batch(after_minutes(0)).await, ("ca".into(), 0));
-    assert_eq!(fixture.send_batch(after_minutes(0)).await, ("cab".into(), 0));
+    assert_eq!(
+        fixture.send_batch(after_minutes(0)).await,
+        ("cab".into(), 0)
+    );
     let event = &fixture.sent.lock().unwrap()[0];
-    assert!(event["type"] == "Warning" && event["note"].as_str().unwrap().len() <= MAX_NOTE_BYTES, "{event}");
+    assert!(
+        event["type"] == "Warning" && event["note"].as_str().unwrap().len() <= MAX_NOTE_BYTES,
+        "{event}"
+    );
 }
 
 #[tokio::test(start_paused = true)]
@@ -68,7 +80,10 @@ async fn a_failed_event_is_retried_after_a_backoff_but_a_duplicate_or_invalid_on
     for (code, error_count, expected) in [(500, 1, "aa"), (409, 0, "a"), (422, 1, "a")] {
         let mut fixture = RecorderFixture::new(code);
         fixture.recorder.enqueue_hold(&"a".into(), Priority::High);
-        assert_eq!(fixture.send_batch(after_minutes(0)).await, ("a".into(), error_count));
+        assert_eq!(
+            fixture.send_batch(after_minutes(0)).await,
+            ("a".into(), error_count)
+        );
         assert_eq!(fixture.send_batch(after_minutes(0)).await.0, "a");
         tokio::time::sleep(Duration::from_secs(1)).await;
         assert_eq!(fixture.send_batch(after_minutes(0)).await.0, expected);
@@ -102,10 +117,18 @@ async fn a_failing_approval_gets_an_event_with_its_cause_that_is_renewed() {
     fixture.recorder.enqueue_failure(&name, &error);
     for (minutes, expected) in [(0, "a"), (44, "a"), (46, "aa")] {
         let failures = std::iter::once((&name, &error));
-        fixture.recorder.renew_events(&fixture.store, std::iter::empty(), failures, after_minutes(minutes));
+        fixture.recorder.renew_events(
+            &fixture.store,
+            std::iter::empty(),
+            failures,
+            after_minutes(minutes),
+        );
         assert_eq!(fixture.send_batch(after_minutes(minutes)).await.0, expected);
     }
     for event in &*fixture.sent.lock().unwrap() {
-        assert!(event["reason"] == "ApprovalFailed" && event["note"] == error.to_string(), "{event}");
+        assert!(
+            event["reason"] == "ApprovalFailed" && event["note"] == error.to_string(),
+            "{event}"
+        );
     }
 }

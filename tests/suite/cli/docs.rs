@@ -14,7 +14,11 @@ fn read_file(path: impl AsRef<Path>) -> String {
 
 /// The first group of each match.
 fn find_captures(pattern: &str, text: &str) -> Vec<String> {
-    Regex::new(pattern).unwrap().captures_iter(text).map(|found| found[1].into()).collect()
+    Regex::new(pattern)
+        .unwrap()
+        .captures_iter(text)
+        .map(|found| found[1].into())
+        .collect()
 }
 
 fn find_capture_set(pattern: &str, text: &str) -> BTreeSet<String> {
@@ -24,21 +28,32 @@ fn find_capture_set(pattern: &str, text: &str) -> BTreeSet<String> {
 #[test]
 fn every_reason_code_has_its_heading() {
     let codes: Vec<_> = Code::iter().map(|code| code.to_string()).collect();
-    assert_eq!(find_captures(r"(?m)^### (\w+)$", &read_file("docs/reasons.md")), codes);
+    assert_eq!(
+        find_captures(r"(?m)^### (\w+)$", &read_file("docs/reasons.md")),
+        codes
+    );
 }
 
 #[test]
 fn every_policy_field_is_described_and_every_sample_is_valid() {
-    let (page, fields) =
-        (read_file("docs/policy.md"), find_captures(r#"(?m)^ +"(\w+)": \{$"#, &read_file("policy/schema.json")));
-    let is_field =
-        |word: &&String| word.starts_with(char::is_lowercase) && !["items", "properties"].contains(&&***word);
+    let (page, fields) = (
+        read_file("docs/policy.md"),
+        find_captures(r#"(?m)^ +"(\w+)": \{$"#, &read_file("policy/schema.json")),
+    );
+    let is_field = |word: &&String| {
+        word.starts_with(char::is_lowercase) && !["items", "properties"].contains(&&***word)
+    };
     for field in fields.iter().filter(is_field) {
-        assert!(page.contains(&format!("`{field}`")) || page.contains(&format!(" {field}: ")), "{field}");
+        assert!(
+            page.contains(&format!("`{field}`")) || page.contains(&format!(" {field}: ")),
+            "{field}"
+        );
     }
     let samples = find_captures(r"(?s)```yaml\n(.*?)```", &page);
     assert_ne!(samples, [] as [std::string::String; 0]);
-    samples.iter().for_each(|sample| assert!(Policy::parse(sample).is_ok(), "{sample}"));
+    samples
+        .iter()
+        .for_each(|sample| assert!(Policy::parse(sample).is_ok(), "{sample}"));
 }
 
 #[test]
@@ -48,7 +63,10 @@ fn the_flags_and_alerts_are_those_that_exist() {
         .concat();
     let mut flags = find_capture_set(r"(?m)^ +(?:-\w, )?(--[a-z-]+)", &help);
     assert!(flags.remove("--help"));
-    assert_eq!(find_capture_set(r"`(--[a-z-]+)`", &read_file("docs/commands.md")), flags);
+    assert_eq!(
+        find_capture_set(r"`(--[a-z-]+)`", &read_file("docs/commands.md")),
+        flags
+    );
     assert_eq!(
         find_capture_set(r"`(KubeletCSR\w+)`", &read_file("docs/deploy.md")),
         find_capture_set(r"alert: (\w+)", &read_file("chart/alerts.yaml"))
@@ -58,8 +76,15 @@ fn the_flags_and_alerts_are_those_that_exist() {
 #[test]
 fn the_readmes_example_command_prints_a_cause() {
     let readme = read_file("README.md");
-    let output = run_cli(&find_captures(r"cargo run -- (.*)", &readme)[0].split(' ').collect::<Vec<_>>());
-    assert!(output.code == 0 && output.stdout.contains("\n1. "), "{output:?}");
+    let output = run_cli(
+        &find_captures(r"cargo run -- (.*)", &readme)[0]
+            .split(' ')
+            .collect::<Vec<_>>(),
+    );
+    assert!(
+        output.code == 0 && output.stdout.contains("\n1. "),
+        "{output:?}"
+    );
 }
 
 #[test]
@@ -74,18 +99,41 @@ fn the_readmes_picture_is_current() {
 
 #[test]
 fn every_link_target_exists() {
-    let pages = fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = fs::read_dir(format!("{ROOT}/docs"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
     let pages = pages.filter(|path| path.extension().is_some_and(|extension| extension == "md"));
-    let top_level_pages =
-        ["README.md", "CHANGELOG.md", "CONTRIBUTING.md", "SECURITY.md"].map(|name| Path::new(ROOT).join(name));
+    let top_level_pages = [
+        "README.md",
+        "CHANGELOG.md",
+        "CONTRIBUTING.md",
+        "SECURITY.md",
+    ]
+    .map(|name| Path::new(ROOT).join(name));
     for page in pages.chain(top_level_pages) {
         for link in find_captures(r"\]\(([^)]+)\)", &read_file(&page)) {
             let (file, anchor) = link.split_once('#').unwrap_or((&link, ""));
-            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
-            let slug = |heading: &String| heading.to_lowercase().replace(' ', "-").replace([',', '\'', '`'], "");
-            let has_anchor =
-                || find_captures(r"(?m)^#+ (.*)$", &read_file(&target)).iter().any(|heading| slug(heading) == anchor);
-            assert!(target.exists() && (anchor.is_empty() || has_anchor()), "{}: {link}", page.display());
+            let target = if file.is_empty() {
+                page.clone()
+            } else {
+                page.with_file_name(file)
+            };
+            let slug = |heading: &String| {
+                heading
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace([',', '\'', '`'], "")
+            };
+            let has_anchor = || {
+                find_captures(r"(?m)^#+ (.*)$", &read_file(&target))
+                    .iter()
+                    .any(|heading| slug(heading) == anchor)
+            };
+            assert!(
+                target.exists() && (anchor.is_empty() || has_anchor()),
+                "{}: {link}",
+                page.display()
+            );
         }
     }
 }

@@ -2,11 +2,12 @@
 
 use std::fs;
 
+use fixtures::*;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::{fixtures::*, harness::*};
+use crate::harness::*;
 
 const INSTALL_CONFIG: &str = r#"apiVersion: v1
 baseDomain: lab.example
@@ -67,7 +68,9 @@ const LIBVIRT_NETWORK: &str = "<network xmlns:dnsmasq='urn:example:dnsmasq'>
   <ip family='ipv6' address='2001:db8:1::1'><dhcp>
     <host id='0:3:0:1:52:54:0:0:0:11' ip='2001:db8:1::21'/>
   </dhcp></ip>
-  <dnsmasq:options><dnsmasq:option value='address=/.apps.ocp.lab.example/192.0.2.10'/></dnsmasq:options>
+  <dnsmasq:options><dnsmasq:option \
+                               value='address=/.apps.ocp.lab.example/192.0.2.10'/></dnsmasq:\
+                               options>
 </network>
 ";
 
@@ -107,20 +110,30 @@ fn install_config_gives_hosts_the_domain_and_the_vips() {
         ],
     });
     assert_eq!(import_files(&[INSTALL_CONFIG]), expected);
-    assert_eq!(import_files(&[&format!("\u{feff}{}", INSTALL_CONFIG.replace('\n', "\r\n"))]), expected);
-    let from_stdin = CommandOutput::capture(&mut build_command(&["hosts", "--import", "-"]), INSTALL_CONFIG.as_bytes());
+    assert_eq!(
+        import_files(&[&format!("\u{feff}{}", INSTALL_CONFIG.replace('\n', "\r\n"))]),
+        expected
+    );
+    let from_stdin = CommandOutput::capture(
+        &mut build_command(&["hosts", "--import", "-"]),
+        INSTALL_CONFIG.as_bytes(),
+    );
     assert_eq!(parse_policy(&from_stdin), expected);
 }
 
 #[test]
 fn agent_and_nodes_config_give_hosts_and_report_one_without_a_hostname() {
     let nodes_config = &AGENT_CONFIG[AGENT_CONFIG.find("hosts:").unwrap()..];
-    let host =
-        json!({"name": "worker-2", "addresses": ["192.0.2.22"], "macs": ["52:54:00:00:00:12", "52:54:00:00:01:12"]});
+    let host = json!({"name": "worker-2", "addresses": ["192.0.2.22"], "macs": ["52:54:00:00:00:12", "52:54:00:00:01:12"]});
     for config in [AGENT_CONFIG, nodes_config] {
         let output = run_import(&[config], "", &[]);
         assert_eq!(parse_policy(&output), json!({"hosts": [host]}));
-        assert!(output.stderr.contains("host with MAC address 52:54:00:00:00:11 is left out"), "{output:?}");
+        assert!(
+            output
+                .stderr
+                .contains("host with MAC address 52:54:00:00:00:11 is left out"),
+            "{output:?}"
+        );
     }
 }
 
@@ -134,8 +147,16 @@ fn a_libvirt_network_gives_both_families_and_reserves_the_records_of_no_host() {
             {"name": "worker-1", "addresses": ["192.0.2.21", "2001:db8:1::21"], "macs": ["52:54:00:00:00:11"]},
         ],
     });
-    for id in ["0:3:0:1:52:54:0:0:0:11", "00:01:00:01:aa:bb:cc:dd:52:54:00:00:00:11", "01:52:54:00:00:00:11"] {
-        assert_eq!(import_files(&[&LIBVIRT_NETWORK.replace("0:3:0:1:52:54:0:0:0:11", id)]), expected, "{id}");
+    for id in [
+        "0:3:0:1:52:54:0:0:0:11",
+        "00:01:00:01:aa:bb:cc:dd:52:54:00:00:00:11",
+        "01:52:54:00:00:00:11",
+    ] {
+        assert_eq!(
+            import_files(&[&LIBVIRT_NETWORK.replace("0:3:0:1:52:54:0:0:0:11", id)]),
+            expected,
+            "{id}"
+        );
     }
 }
 
@@ -144,7 +165,10 @@ fn files_merge_by_name_or_mac_address() {
     let output = run_import(&[INSTALL_CONFIG, AGENT_CONFIG, LIBVIRT_NETWORK], "", &[]);
     let hosts = &parse_policy(&output)["hosts"];
     assert_eq!((hosts.as_array().unwrap().len(), &*output.stderr), (3, ""));
-    assert_eq!(hosts[0]["macs"], json!(["52:54:00:00:00:10", "52:54:00:00:01:10"]));
+    assert_eq!(
+        hosts[0]["macs"],
+        json!(["52:54:00:00:00:10", "52:54:00:00:01:10"])
+    );
     let expected = json!({
         "name": "openshift-worker-1", "names": ["worker-1"], "macs": ["52:54:00:00:00:11"],
         "addresses": ["192.0.2.121", "192.0.2.21", "2001:db8:1::21"],
@@ -155,18 +179,24 @@ fn files_merge_by_name_or_mac_address() {
 #[test]
 fn two_hosts_of_one_file_never_merge() {
     let copied_mac = INSTALL_CONFIG.replace("00:00:11", "00:00:10");
-    run_import(&[&copied_mac], "", &[]).assert_error(&["0: hosts worker-0 and openshift-worker-1", "MAC address"]);
-    let swapped_mac = LIBVIRT_NETWORK.replace("00:01:10", "00:00:12").replace("worker-1'", "worker-2'");
+    run_import(&[&copied_mac], "", &[])
+        .assert_error(&["0: hosts worker-0 and openshift-worker-1", "MAC address"]);
+    let swapped_mac = LIBVIRT_NETWORK
+        .replace("00:01:10", "00:00:12")
+        .replace("worker-1'", "worker-2'");
     run_import(&[AGENT_CONFIG, &swapped_mac], "", &[])
         .assert_error(&["1: hosts worker-0.ocp.lab.example and worker-2"]);
 }
 
 /// A network whose `api` and `apps` records have the address of its first host.
 fn build_network_without_vip(names: &[&str]) -> String {
-    let entries = (20..).zip(names).map(|(number, name)| format!("<host name='{name}' ip='192.0.2.{number}'/>"));
+    let entries = (20..)
+        .zip(names)
+        .map(|(number, name)| format!("<host name='{name}' ip='192.0.2.{number}'/>"));
     format!(
-        "<network><dns><host ip='192.0.2.20'><hostname>api</hostname><hostname>a.apps.lab</hostname></host></dns>\
-         <ip><dhcp>{}</dhcp></ip></network>",
+        "<network><dns><host \
+         ip='192.0.2.20'><hostname>api</hostname><hostname>a.apps.lab</hostname></host></\
+         dns><ip><dhcp>{}</dhcp></ip></network>",
         entries.collect::<Vec<_>>().concat()
     )
 }
@@ -178,29 +208,61 @@ fn the_api_address_is_reserved_unless_its_host_is_known_to_be_a_node() {
     for (names, policy, args, expected) in [
         (&["cp"][..], "", &[][..], &unreserved),
         (&["cp", "worker"], "", &["cp", "worker"], &unreserved),
-        (&["cp", "worker"], "hosts: [{name: cp, addresses: [192.0.2.20]}]", &with_policy, &unreserved),
+        (
+            &["cp", "worker"],
+            "hosts: [{name: cp, addresses: [192.0.2.20]}]",
+            &with_policy,
+            &unreserved,
+        ),
         (&["lb", "worker"], "", &[], &reserved),
         (&["lb", "worker"], "", &["worker"], &reserved),
         (&["lb"], "hosts: [{name: worker}]", &with_policy, &reserved),
-        (&["lb", "worker"], "hosts: [{name: worker, addresses: [192.0.2.21]}]", &with_policy, &reserved),
+        (
+            &["lb", "worker"],
+            "hosts: [{name: worker, addresses: [192.0.2.21]}]",
+            &with_policy,
+            &reserved,
+        ),
     ] {
         let output = run_import(&[&build_network_without_vip(names)], policy, args);
-        assert_eq!(parse_policy(&output)["reservedAddresses"], *expected, "{names:?} {args:?}");
+        assert_eq!(
+            parse_policy(&output)["reservedAddresses"],
+            *expected,
+            "{names:?} {args:?}"
+        );
     }
     let output = run_import(&[&build_network_without_vip(&["lb", "worker"])], "", &[]);
-    assert!(output.stderr.contains("192.0.2.20 of host lb is also in reservedAddresses"), "{output:?}");
+    assert!(
+        output
+            .stderr
+            .contains("192.0.2.20 of host lb is also in reservedAddresses"),
+        "{output:?}"
+    );
 
     let declared_vip = INSTALL_CONFIG.replace("192.0.2.10", "192.0.2.20");
-    assert_eq!(parse_policy(&run_import(&[&declared_vip], "", &["worker-0"]))["reservedAddresses"][2], "192.0.2.20");
+    assert_eq!(
+        parse_policy(&run_import(&[&declared_vip], "", &["worker-0"]))["reservedAddresses"][2],
+        "192.0.2.20"
+    );
 }
 
 #[test]
 fn only_named_hosts_are_added_or_reopened() {
-    let network = build_network_without_vip(&["lb", "worker-0", "worker-1", "worker-2.lab.example", "registry"]);
-    let base =
-        "domains: [lab.example]\nhosts:\n- {name: worker-0, joinUntil: 2020-01-01T00:00:00Z}\n- {name: worker-1}";
+    let network = build_network_without_vip(&[
+        "lb",
+        "worker-0",
+        "worker-1",
+        "worker-2.lab.example",
+        "registry",
+    ]);
+    let base = "domains: [lab.example]\nhosts:\n- {name: worker-0, joinUntil: \
+                2020-01-01T00:00:00Z}\n- {name: worker-1}";
     let import_hosts = |names: &[&str]| {
-        run_import(&[&network], base, &[names, &["--policy", "policy.yaml", "--join-for", "1h"]].concat())
+        run_import(
+            &[&network],
+            base,
+            &[names, &["--policy", "policy.yaml", "--join-for", "1h"]].concat(),
+        )
     };
     let output = import_hosts(&["Worker-2", "worker-1.lab.example"]);
     let hosts = &parse_policy(&output)["hosts"];
@@ -221,9 +283,18 @@ fn only_named_hosts_are_added_or_reopened() {
 
     let output = import_hosts(&[]);
     let hosts = &parse_policy(&output)["hosts"];
-    assert_eq!([&hosts[0]["joinUntil"], &hosts[1]["joinUntil"]], [&json!("2020-01-01T00:00:00Z"), &Value::Null]);
-    assert!(output.stderr.contains("added host registry, with joinUntil"), "{output:?}");
-    import_hosts(&["worker-9"]).assert_error(&["\"worker-9\" matches none", "worker-2.lab.example"]);
+    assert_eq!(
+        [&hosts[0]["joinUntil"], &hosts[1]["joinUntil"]],
+        [&json!("2020-01-01T00:00:00Z"), &Value::Null]
+    );
+    assert!(
+        output
+            .stderr
+            .contains("added host registry, with joinUntil"),
+        "{output:?}"
+    );
+    import_hosts(&["worker-9"])
+        .assert_error(&["\"worker-9\" matches none", "worker-2.lab.example"]);
 }
 
 #[test]
@@ -231,7 +302,11 @@ fn the_case_of_keys_is_ignored_as_in_the_installer() {
     let unread_keys = "labels: {a: &x \"\\L\", A: &X 1}\n";
     for config in [INSTALL_CONFIG, AGENT_CONFIG] {
         let expected = import_files(&[config]);
-        for variant in [config.to_lowercase(), config.to_uppercase(), format!("{unread_keys}{config}")] {
+        for variant in [
+            config.to_lowercase(),
+            config.to_uppercase(),
+            format!("{unread_keys}{config}"),
+        ] {
             assert_eq!(import_files(&[&variant]), expected, "{variant}");
         }
     }
@@ -241,17 +316,28 @@ fn the_case_of_keys_is_ignored_as_in_the_installer() {
 fn an_install_config_without_hosts_is_reported() {
     let config = "baseDomain: lab.example\nmetadata: {name: ocp}\nplatform:\n  none: {}\n";
     let output = run_import(&[config], "", &[]);
-    assert_eq!(parse_policy(&output), json!({"domains": ["ocp.lab.example"]}));
-    assert!(output.stderr.contains("0 lists no hosts") && output.stderr.contains("agent-config.yaml"), "{output:?}");
+    assert_eq!(
+        parse_policy(&output),
+        json!({"domains": ["ocp.lab.example"]})
+    );
+    assert!(
+        output.stderr.contains("0 lists no hosts") && output.stderr.contains("agent-config.yaml"),
+        "{output:?}"
+    );
     assert_eq!(run_import(&[config, LIBVIRT_NETWORK], "", &[]).stderr, "");
 }
 
 #[test]
 fn an_import_keeps_the_base_policy_and_opens_only_new_hosts() {
-    let base = "joinWindow: 3h\napproveServing: false\nlimits: {namePattern: '[a-z0-9.-]+'}\ndomains: [other.example] # lab 2\n\
-                reservedAddresses: [192.0.2.5, 198.51.100.0/28]\nrenewal: {caConfigMap: a/b}\nhosts:\n\
-                - {name: 007, joinUntil: 2020-01-01T00:00:00Z}\n- {name: worker-0, addresses: [192.0.2.77]} # rack 1\n";
-    let output = run_import(&[INSTALL_CONFIG], base, &["--policy", "policy.yaml", "--join-for", "1h"]);
+    let base = "joinWindow: 3h\napproveServing: false\nlimits: {namePattern: \
+                '[a-z0-9.-]+'}\ndomains: [other.example] # lab 2\nreservedAddresses: [192.0.2.5, \
+                198.51.100.0/28]\nrenewal: {caConfigMap: a/b}\nhosts:\n- {name: 007, joinUntil: \
+                2020-01-01T00:00:00Z}\n- {name: worker-0, addresses: [192.0.2.77]} # rack 1\n";
+    let output = run_import(
+        &[INSTALL_CONFIG],
+        base,
+        &["--policy", "policy.yaml", "--join-for", "1h"],
+    );
     let mut policy = parse_policy(&output);
     let hosts = policy.as_object_mut().unwrap().remove("hosts").unwrap();
     let expected = json!({
@@ -260,13 +346,23 @@ fn an_import_keeps_the_base_policy_and_opens_only_new_hosts() {
         "reservedAddresses": ["192.0.2.5", "198.51.100.0/28", "2001:db8:1::5", "192.0.2.10"],
     });
     assert_eq!(policy, expected);
-    assert_eq!(hosts[0], json!({"name": "007", "joinUntil": "2020-01-01T00:00:00Z"}));
-    assert_eq!(hosts[1]["addresses"], json!(["192.0.2.77", "192.0.2.20", "2001:db8:1::20"]));
+    assert_eq!(
+        hosts[0],
+        json!({"name": "007", "joinUntil": "2020-01-01T00:00:00Z"})
+    );
+    assert_eq!(
+        hosts[1]["addresses"],
+        json!(["192.0.2.77", "192.0.2.20", "2001:db8:1::20"])
+    );
     for commented in ["# lab 2\ndomains:", "# rack 1\n  - name: \"worker-0\""] {
         assert!(output.stdout.contains(commented), "{output:?}");
     }
     assert!(hosts[1]["joinUntil"].is_null() && hosts[2]["joinUntil"].is_string());
-    let repeated = run_import(&[INSTALL_CONFIG], &output.stdout, &["--policy", "policy.yaml", "--join-for", "9h"]);
+    let repeated = run_import(
+        &[INSTALL_CONFIG],
+        &output.stdout,
+        &["--policy", "policy.yaml", "--join-for", "9h"],
+    );
     assert_eq!((repeated.stdout, &*repeated.stderr), (output.stdout, ""));
 }
 
@@ -288,15 +384,26 @@ fn join_for_sets_the_deadline_of_an_export() {
     let node = build_node("worker-0", START, &["192.0.2.20", "fe80::1"]).to_string();
     let export = |flags: &[&str]| {
         let mut command = build_command(&["hosts", "--export", "--from", "-"]);
-        parse_policy(&CommandOutput::capture(command.args(flags), node.as_bytes()))["hosts"][0].clone()
+        parse_policy(&CommandOutput::capture(
+            command.args(flags),
+            node.as_bytes(),
+        ))["hosts"][0]
+            .clone()
     };
     assert_eq!(
         export(&[]),
         json!({"name": "worker-0", "addresses": ["192.0.2.20"], "joinUntil": "1970-01-01T00:00:00Z"})
     );
-    let (before, host, after) = (minutes_ago(0), export(&["--join-for", "90m"]), Timestamp::now());
+    let (before, host, after) = (
+        minutes_ago(0),
+        export(&["--join-for", "90m"]),
+        Timestamp::now(),
+    );
     let join_until: Timestamp = host["joinUntil"].as_str().unwrap().parse().unwrap();
-    assert!((before..=after).contains(&(join_until - SignedDuration::from_mins(90))), "{host}");
+    assert!(
+        (before..=after).contains(&(join_until - SignedDuration::from_mins(90))),
+        "{host}"
+    );
     run_cli(&["hosts", "--join-for", "1h"]).assert_error(&["--import", "--export"]);
     run_cli(&["hosts", "--export", "--join-for", "3000000d"]).assert_error(&["--join-for", "9999"]);
 }
@@ -312,14 +419,27 @@ fn an_export_keeps_the_base_policy_and_changes_only_named_entries() {
         build_node("worker-1", START, &["192.0.2.21"]),
     ]);
     let export_nodes = |args: &[&str]| {
-        let mut command = build_command(&["hosts", "--export", "--from", "-", "--policy", "policy.yaml"]);
-        CommandOutput::capture(command.args(args).current_dir(&directory), nodes.to_string().as_bytes())
+        let mut command = build_command(&[
+            "hosts",
+            "--export",
+            "--from",
+            "-",
+            "--policy",
+            "policy.yaml",
+        ]);
+        CommandOutput::capture(
+            command.args(args).current_dir(&directory),
+            nodes.to_string().as_bytes(),
+        )
     };
     let output = export_nodes(&["--join-for", "1h"]);
     let policy = parse_policy(&output);
     let added = json!({"name": "worker-1", "addresses": ["192.0.2.21"], "joinUntil": policy["hosts"][1]["joinUntil"]});
     assert_eq!(policy, base.clone().with_field("hosts", [&entry, &added]));
-    assert!(output.stderr.contains("note: added host worker-1"), "{output:?}");
+    assert!(
+        output.stderr.contains("note: added host worker-1"),
+        "{output:?}"
+    );
 
     let expected = base
         .with_field("hosts.0.names", ["worker-0.lab.example"])
@@ -331,7 +451,8 @@ fn an_export_keeps_the_base_policy_and_changes_only_named_entries() {
 fn an_export_without_hosts_is_a_mapping() {
     for nodes in [vec![], vec![build_node("localhost", START, &[])]] {
         let mut command = build_command(&["hosts", "--export", "--from", "-"]);
-        let output = CommandOutput::capture(&mut command, build_list(&nodes).to_string().as_bytes());
+        let output =
+            CommandOutput::capture(&mut command, build_list(&nodes).to_string().as_bytes());
         assert!(parse_policy(&output).is_object(), "{output:?}");
     }
 }
@@ -339,13 +460,41 @@ fn an_export_without_hosts_is_a_mapping() {
 #[test]
 fn errors_give_the_line_and_never_a_value() {
     for (original, replacement, expected) in [
-        ("password: secret-password", "password: *secret-password", "line 13, column 21: invalid YAML"),
-        ("password: secret-password", "password: \"secret-password", "invalid YAML"),
-        ("username: admin", "secret-key: a\n          secret-key: b", "line 13, column 11: invalid YAML"),
-        ("name: openshift-worker-1", "name: worker-1\n          secret-password", "line 25: invalid field name"),
-        ("52:54:00:00:00:10", "secret-password", "line 14: invalid field bootMACAddress"),
-        ("state: absent", "state: absent.", "line 23: invalid field state"),
-        ("enabled: false", "enabled: never", "line 21: invalid field enabled"),
+        (
+            "password: secret-password",
+            "password: *secret-password",
+            "line 13, column 21: invalid YAML",
+        ),
+        (
+            "password: secret-password",
+            "password: \"secret-password",
+            "invalid YAML",
+        ),
+        (
+            "username: admin",
+            "secret-key: a\n          secret-key: b",
+            "line 13, column 11: invalid YAML",
+        ),
+        (
+            "name: openshift-worker-1",
+            "name: worker-1\n          secret-password",
+            "line 25: invalid field name",
+        ),
+        (
+            "52:54:00:00:00:10",
+            "secret-password",
+            "line 14: invalid field bootMACAddress",
+        ),
+        (
+            "state: absent",
+            "state: absent.",
+            "line 23: invalid field state",
+        ),
+        (
+            "enabled: false",
+            "enabled: never",
+            "line 21: invalid field enabled",
+        ),
         ("192.0.2.20", "secret-password", "line 18: invalid field ip"),
         (
             "apiVIPs: [192.0.2.5, \"2001:db8:1::5\"]",
@@ -353,15 +502,18 @@ fn errors_give_the_line_and_never_a_value() {
             "line 7, column 14: value of the wrong type",
         ),
     ] {
-        run_import(&[&INSTALL_CONFIG.replace(original, replacement)], "", &[]).assert_error(&["0: ", expected]);
+        run_import(&[&INSTALL_CONFIG.replace(original, replacement)], "", &[])
+            .assert_error(&["0: ", expected]);
     }
     run_import(&[&LIBVIRT_NETWORK[..300]], "", &[]).assert_error(&["invalid XML"]);
     run_import(&[&LIBVIRT_NETWORK.replace("00:01:10", "zz")], "", &[])
         .assert_error(&["line 10: invalid field host/@mac"]);
-    run_import(&[INSTALL_CONFIG], "", &["--policy", "policy.yaml"]).assert_error(&["policy.yaml is empty"]);
+    run_import(&[INSTALL_CONFIG], "", &["--policy", "policy.yaml"])
+        .assert_error(&["policy.yaml is empty"]);
     run_import(&["<domain/>"], "", &[]).assert_error(&["virsh net-dumpxml"]);
     run_import(&["<network/>"], "", &[]).assert_error(&["found no host"]);
-    let dhcpd_conf = "# leases\nhost worker-0 {\n  # rack 1\n  hardware ethernet 52:54:00:00:00:10;\n}\n";
+    let dhcpd_conf =
+        "# leases\nhost worker-0 {\n  # rack 1\n  hardware ethernet 52:54:00:00:00:10;\n}\n";
     for other in ["", "kind: Node", "hosts: [{name: worker-0}]", dhcpd_conf] {
         let output = run_import(&[other], "", &[]);
         output.assert_error(&["expected install-config.yaml", "--policy"]);
@@ -373,7 +525,10 @@ fn errors_give_the_line_and_never_a_value() {
 fn a_host_list_given_to_from_points_to_import() {
     let invalid = INSTALL_CONFIG.replace("secret-password", "*secret-password");
     for text in [INSTALL_CONFIG, AGENT_CONFIG, LIBVIRT_NETWORK, &invalid] {
-        let output = CommandOutput::capture(&mut build_command(&["hosts", "--from", "-"]), text.as_bytes());
+        let output = CommandOutput::capture(
+            &mut build_command(&["hosts", "--from", "-"]),
+            text.as_bytes(),
+        );
         output.assert_error(&["standard input", "hosts --import"]);
         assert!(!output.stderr.contains("secret-"), "{output:?}");
     }

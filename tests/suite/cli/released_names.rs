@@ -1,4 +1,5 @@
-//! Names that scripts, policy files and dashboards depend on. A release may add to these lists, never remove.
+//! Names that scripts, policy files and dashboards depend on. A release may add to these lists,
+//! never remove.
 
 use std::fs;
 
@@ -9,9 +10,14 @@ use crate::harness::{ROOT, run_cli};
 /// Asserts that `text` contains each whitespace-separated name in `names` as a whole word.
 #[track_caller]
 fn assert_contains_names(text: &str, names: &str) {
-    let words: Vec<&str> = text.split(|c: char| !c.is_alphanumeric() && !"-_/".contains(c)).collect();
+    let words: Vec<&str> = text
+        .split(|c: char| !c.is_alphanumeric() && !"-_/".contains(c))
+        .collect();
     for name in names.split_whitespace() {
-        assert!(words.contains(&name), "released name {name} is missing from: {text}");
+        assert!(
+            words.contains(&name),
+            "released name {name} is missing from: {text}"
+        );
     }
 }
 
@@ -21,20 +27,37 @@ fn read_project_file(path: &str) -> String {
 
 #[test]
 fn commands_and_flags_keep_their_names() {
-    let shared = "--kubeconfig --context -n --inventory-namespace --cluster-name --inventory-kubeconfig \
-                  --inventory-context --inventory-in-cluster --policy --domain --address-range --dns-server --kubelet-ca";
+    let shared = "--kubeconfig --context -n --inventory-namespace --cluster-name \
+                  --inventory-kubeconfig --inventory-context --inventory-in-cluster --policy \
+                  --domain --address-range --dns-server --kubelet-ca";
     for (command, names) in [
-        ("approve", "--from -o --output table json yaml --dry-run --recover --host --wait --timeout --expect --except"),
+        (
+            "approve",
+            "--from -o --output table json yaml --dry-run --recover --host --wait --timeout \
+             --expect --except",
+        ),
         ("explain", "--from -o --output"),
-        ("hosts", "--from -o --output --export --import --join-for --inventory-from --controller"),
-        ("run", "--leader-elect --lease-name --listen --log-format text json"),
+        (
+            "hosts",
+            "--from -o --output --export --import --join-for --inventory-from --controller",
+        ),
+        (
+            "run",
+            "--leader-elect --lease-name --listen --log-format text json",
+        ),
         ("diagnose", "--from -o --output markdown --draft-policy"),
         ("history", "--since -o --output --from"),
         ("credentials", "create revoke"),
     ] {
-        assert_contains_names(&run_cli(&[command, "--help"]).stdout, &format!("{shared} {names}"));
+        assert_contains_names(
+            &run_cli(&[command, "--help"]).stdout,
+            &format!("{shared} {names}"),
+        );
     }
-    assert_contains_names(&run_cli(&["policy", "--help"]).stdout, "check schema --policy");
+    assert_contains_names(
+        &run_cli(&["policy", "--help"]).stdout,
+        "check schema --policy",
+    );
     assert_contains_names(&run_cli(&["completions", "--help"]).stdout, "bash");
 }
 
@@ -42,20 +65,21 @@ fn commands_and_flags_keep_their_names() {
 fn policy_keys_chart_values_and_alerts_keep_their_names() {
     assert_contains_names(
         &run_cli(&["policy", "schema"]).stdout,
-        "domains joinWindow addressRanges reservedAddresses bootstrapIdentities username group recoverUntil hosts name \
-         names addresses macs joinUntil dnsServers renewal caFile caConfigMap limits namePattern networks maxLifetime \
-         approveClient approveServing requestor requireHostCredential",
+        "domains joinWindow addressRanges reservedAddresses bootstrapIdentities username group \
+         recoverUntil hosts name names addresses macs joinUntil dnsServers renewal caFile \
+         caConfigMap limits namePattern networks maxLifetime approveClient approveServing \
+         requestor requireHostCredential",
     );
     assert_contains_names(
         &read_project_file("chart/values.yaml"),
-        "image imagePullPolicy imagePullSecrets replicas policy inventoryNamespaces clusterNames hosted \
-         kubeconfigSecret kubeconfigKey hostNetwork port logFormat createNamespace serviceMonitor alerts resources \
-         nodeSelector tolerations",
+        "image imagePullPolicy imagePullSecrets replicas policy inventoryNamespaces clusterNames \
+         hosted kubeconfigSecret kubeconfigKey hostNetwork port logFormat createNamespace \
+         serviceMonitor alerts resources nodeSelector tolerations",
     );
     assert_contains_names(
         &read_project_file("chart/alerts.yaml"),
-        "KubeletCSRHeld KubeletCSRHoldOverridden KubeletCSRApproverNotApproving KubeletCSRApproverCannotWrite \
-         KubeletCSRApproverAbsent KubeletCSRApproverPolicyInvalid",
+        "KubeletCSRHeld KubeletCSRHoldOverridden KubeletCSRApproverNotApproving \
+         KubeletCSRApproverCannotWrite KubeletCSRApproverAbsent KubeletCSRApproverPolicyInvalid",
     );
 }
 
@@ -64,13 +88,19 @@ fn policy_keys_chart_values_and_alerts_keep_their_names() {
 fn reason_codes_keep_their_names() {
     let page = read_project_file("docs/reasons.md");
     assert_contains_names(
-        &page.lines().filter(|line| line.starts_with("### ")).collect::<Vec<_>>().join(" "),
-        "UnknownRequestor MalformedRequest BadSignature UnsupportedKey WrongSubject WrongUsages UnexpectedExtension \
-         MissingSans RequestorMismatch PlaceholderName ReservedName NoMatchingHost UntrustedDomain AmbiguousName \
-         HostNotLive HostOfAnotherCluster ClusterNameRequired UnreadableObject NodeExists NodeSilent HostAlreadyJoined \
-         RequestTooEarly JoinWindowClosed HostAlreadyClaimed NameNotInInventory NameOfAnotherHost NameOfAnotherNode \
-         AddressNotInInventory AddressOfAnotherHost AddressOfAnotherNode ReservedAddress LookupPending DnsNoSuchName \
-         DnsNoAnswer NoCurrentCertificate NameOutsidePattern AddressOutsideNetworks LifetimeTooLong",
+        &page
+            .lines()
+            .filter(|line| line.starts_with("### "))
+            .collect::<Vec<_>>()
+            .join(" "),
+        "UnknownRequestor MalformedRequest BadSignature UnsupportedKey WrongSubject WrongUsages \
+         UnexpectedExtension MissingSans RequestorMismatch PlaceholderName ReservedName \
+         NoMatchingHost UntrustedDomain AmbiguousName HostNotLive HostOfAnotherCluster \
+         ClusterNameRequired UnreadableObject NodeExists NodeSilent HostAlreadyJoined \
+         RequestTooEarly JoinWindowClosed HostAlreadyClaimed NameNotInInventory NameOfAnotherHost \
+         NameOfAnotherNode AddressNotInInventory AddressOfAnotherHost AddressOfAnotherNode \
+         ReservedAddress LookupPending DnsNoSuchName DnsNoAnswer NoCurrentCertificate \
+         NameOutsidePattern AddressOutsideNetworks LifetimeTooLong",
     );
 }
 
@@ -81,23 +111,41 @@ fn progress_stages_and_annotations_keep_their_names() {
     use strum::IntoEnumIterator;
 
     let released = "NotProvisioned Waiting Held Asking Admitted Silent Joined Serving";
-    assert_contains_names(&serde_json::to_string(&Stage::iter().collect::<Vec<_>>()).unwrap(), released);
-    assert_contains_names(&Stage::iter().map(|stage| stage.to_string()).collect::<Vec<_>>().join(" "), released);
+    assert_contains_names(
+        &serde_json::to_string(&Stage::iter().collect::<Vec<_>>()).unwrap(),
+        released,
+    );
+    assert_contains_names(
+        &Stage::iter()
+            .map(|stage| stage.to_string())
+            .collect::<Vec<_>>()
+            .join(" "),
+        released,
+    );
     assert_eq!(
         [NAMES_ANNOTATION, ADDRESSES_ANNOTATION, RECOVER_ANNOTATION],
-        ["metal-csr-approver/names", "metal-csr-approver/addresses", "metal-csr-approver/recover-until"]
+        [
+            "metal-csr-approver/names",
+            "metal-csr-approver/addresses",
+            "metal-csr-approver/recover-until"
+        ]
     );
 }
 
 /// Every key of `value`, as a path from the root. Array indexes are left out.
 fn list_key_paths(value: &Value, prefix: &str) -> Vec<String> {
     match value {
-        Value::Array(items) => items.iter().flat_map(|item| list_key_paths(item, prefix)).collect(),
+        Value::Array(items) => items
+            .iter()
+            .flat_map(|item| list_key_paths(item, prefix))
+            .collect(),
         Value::Object(entries) => entries
             .iter()
             .flat_map(|(key, value)| {
                 let path = format!("{prefix}{key}");
-                list_key_paths(value, &format!("{path}/")).into_iter().chain([path])
+                list_key_paths(value, &format!("{path}/"))
+                    .into_iter()
+                    .chain([path])
             })
             .collect(),
         _ => Vec::new(),
@@ -109,21 +157,26 @@ fn json_keys_keep_their_names() {
     for (args, paths) in [
         (
             &["approve"][..],
-            "dryRun requests/name requests/kind requests/node requests/host requests/verdict requests/message \
-             requests/nearest requests/requestor requests/created requests/approved requests/reasons/code \
-             requests/reasons/message requests/reasons/remedy requests/reasons/command",
+            "dryRun requests/name requests/kind requests/node requests/host requests/verdict \
+             requests/message requests/nearest requests/requestor requests/created \
+             requests/approved requests/reasons/code requests/reasons/message \
+             requests/reasons/remedy requests/reasons/command",
         ),
         (
             &["explain", "csr-h2v9p"],
-            "name kind node host verdict reasons requestor created signer groups usages key dnsNames addresses settled \
-             inventory/objects inventory/names inventory/addresses checks/passed checks/code checks/detail",
+            "name kind node host verdict reasons requestor created signer groups usages key \
+             dnsNames addresses settled inventory/objects inventory/names inventory/addresses \
+             checks/passed checks/code checks/detail",
         ),
-        (&["explain", "csr-x5m4j"], "candidates/host candidates/why candidates/step candidates/command"),
+        (
+            &["explain", "csr-x5m4j"],
+            "candidates/host candidates/why candidates/step candidates/command",
+        ),
         (
             &["hosts"],
-            "trustedDomains nodesWithoutHost heldRequestsWithoutHost hostsOfOtherClusters hosts/host hosts/state \
-             hosts/live hosts/open hosts/windowCloses hosts/names hosts/addresses hosts/node hosts/progress \
-             hosts/detail hosts/troubles",
+            "trustedDomains nodesWithoutHost heldRequestsWithoutHost hostsOfOtherClusters \
+             hosts/host hosts/state hosts/live hosts/open hosts/windowCloses hosts/names \
+             hosts/addresses hosts/node hosts/progress hosts/detail hosts/troubles",
         ),
     ] {
         let report = run_cli(&[args, &["--from", "examples", "-o", "json"]].concat()).parse_json();
@@ -136,14 +189,30 @@ fn the_crates_the_chart_and_the_image_have_one_version() {
     let version = env!("CARGO_PKG_VERSION");
     let parse_yaml = |path| serde_saphyr::from_str::<Value>(&read_project_file(path)).unwrap();
     let chart = parse_yaml("chart/Chart.yaml");
-    assert_eq!([&chart["version"], &chart["appVersion"]], [version; 2], "run scripts/set-version");
+    assert_eq!(
+        [&chart["version"], &chart["appVersion"]],
+        [version; 2],
+        "run scripts/set-version"
+    );
     let image = format!("localhost/metal-csr-approver:{version}");
     assert_eq!(parse_yaml("chart/values.yaml")["image"], image);
-    assert_eq!(parse_yaml("manifests/deployment.yaml")["spec"]["template"]["spec"]["containers"][0]["image"], image);
+    assert_eq!(
+        parse_yaml("manifests/deployment.yaml")["spec"]["template"]["spec"]["containers"][0]["image"],
+        image
+    );
     for name in ["analysis", "rules", "writer"] {
-        assert!(read_project_file(&format!("crates/{name}/Cargo.toml")).contains("\nversion.workspace = true"));
+        assert!(
+            read_project_file(&format!("crates/{name}/Cargo.toml"))
+                .contains("\nversion.workspace = true")
+        );
     }
     let output = run_cli(&["--version"]).stdout;
-    let pattern = format!(r"^metal-csr-approver {}( \([0-9a-f]{{9}}\))?\n$", regex::escape(version));
-    assert!(regex::Regex::new(&pattern).unwrap().is_match(&output), "{output}");
+    let pattern = format!(
+        r"^metal-csr-approver {}( \([0-9a-f]{{9}}\))?\n$",
+        regex::escape(version)
+    );
+    assert!(
+        regex::Regex::new(&pattern).unwrap().is_match(&output),
+        "{output}"
+    );
 }

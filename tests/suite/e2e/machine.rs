@@ -8,9 +8,10 @@ use std::{
     sync::{Mutex, MutexGuard, Once},
 };
 
+use fixtures::*;
 use serde_json::{Value, json};
 
-use crate::{fixtures::*, harness::*};
+use crate::harness::*;
 
 pub const GATEWAY: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 1);
 
@@ -22,20 +23,28 @@ pub fn run_script(script: &str) -> String {
 pub fn start_network() -> (MutexGuard<'static, ()>, TestCluster) {
     static NETWORK_LOCK: Mutex<()> = Mutex::new(());
     static BRIDGE_SETUP: Once = Once::new();
-    let guard = NETWORK_LOCK.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let guard = NETWORK_LOCK
+        .lock()
+        .unwrap_or_else(std::sync::PoisonError::into_inner);
     BRIDGE_SETUP.call_once(|| {
         assert!(
             fs::exists("/run/kernel.panic").unwrap(),
             "kubelets run only inside scripts/isolated: use scripts/test"
         );
-        // Without a MAC address of its own, a bridge takes the lowest of its ports. Deleting that port would disconnect
-        // the other machines until their neighbor cache entry for the gateway expires.
+        // Without a MAC address of its own, a bridge takes the lowest of its ports. Deleting that
+        // port would disconnect the other machines until their neighbor cache entry for the gateway
+        // expires.
         run_script(
             "ip link add lab address 02:00:00:00:00:01 type bridge; ip link set lab up
             ip address add 192.0.2.1/24 dev lab; ip address add 2001:db8:1::1/64 dev lab nodad",
         );
     });
-    (guard, TestCluster::start_empty(GATEWAY.into()).with_manifests().into_openshift(&Crds::Own))
+    (
+        guard,
+        TestCluster::start_empty(GATEWAY.into())
+            .with_manifests()
+            .into_openshift(&Crds::Own),
+    )
 }
 
 pub struct Machine {
@@ -48,18 +57,30 @@ pub struct Machine {
 impl Machine {
     /// Boots with the bootstrap credential that every host shares.
     pub fn boot(cluster: &TestCluster, host: &HostFixture) -> Self {
-        Self::boot_with_kubeconfig(cluster, host, &cluster.write_kubeconfig(&host.name, &cluster.url, "bootstrap"))
+        Self::boot_with_kubeconfig(
+            cluster,
+            host,
+            &cluster.write_kubeconfig(&host.name, &cluster.url, "bootstrap"),
+        )
     }
 
-    pub fn boot_with_kubeconfig(cluster: &TestCluster, host: &HostFixture, bootstrap_kubeconfig: &str) -> Self {
-        let HostFixture { name, fqdn, v4, v6, .. } = host;
+    pub fn boot_with_kubeconfig(
+        cluster: &TestCluster,
+        host: &HostFixture,
+        bootstrap_kubeconfig: &str,
+    ) -> Self {
+        let HostFixture {
+            name, fqdn, v4, v6, ..
+        } = host;
         let directory = cluster.get_path(name);
         let root = directory.display();
         run_script(&format!(
             "mkdir -p {root}/cni; ip netns add {name}
-             ip link add {name} type veth peer name eth0 netns {name}; ip link set {name} master lab up
+             ip link add {name} type veth peer name eth0 netns {name}; ip link set {name} master \
+             lab up
              ip -n {name} link set lo up; ip -n {name} link set eth0 up
-             ip -n {name} address add {v4}/24 dev eth0; ip -n {name} address add {v6}/64 dev eth0 nodad
+             ip -n {name} address add {v4}/24 dev eth0; ip -n {name} address add {v6}/64 dev eth0 \
+             nodad
              ip -n {name} route add default via {GATEWAY}"
         ));
         let plugins = std::env::var("CNI_PATH").unwrap_or_default();
@@ -77,7 +98,9 @@ impl Machine {
         );
         let build_netns_command = |program: &str, config: &str| {
             let mut command = Command::new("nsenter");
-            command.arg(format!("--net=/run/netns/{name}")).args([program, "--config", config]);
+            command
+                .arg(format!("--net=/run/netns/{name}"))
+                .args([program, "--config", config]);
             command
         };
         let containerd = Process::start(build_netns_command(
@@ -95,8 +118,10 @@ impl Machine {
             "makeIPTablesUtilChains": false, "resolvConf": "", "imageGCHighThresholdPercent": 100,
             "evictionHard": {"memory.available": "1Mi"},
         });
-        let mut kubelet =
-            build_netns_command("kubelet", &cluster.write_file(&format!("{name}/kubelet.json"), config.to_string()));
+        let mut kubelet = build_netns_command(
+            "kubelet",
+            &cluster.write_file(&format!("{name}/kubelet.json"), config.to_string()),
+        );
         kubelet.args([
             format!("--bootstrap-kubeconfig={bootstrap_kubeconfig}"),
             // Kubernetes 1.25 has no configuration key for this.
@@ -107,12 +132,19 @@ impl Machine {
             format!("--hostname-override={fqdn}"),
             format!("--node-ip={v4},{v6}"),
         ]);
-        Self { kubelet: Process::start(kubelet), _containerd: containerd, directory, name: name.clone() }
+        Self {
+            kubelet: Process::start(kubelet),
+            _containerd: containerd,
+            directory,
+            name: name.clone(),
+        }
     }
 
     /// Whether the kubelet has its `client` or `server` certificate.
     pub fn has_certificate(&self, kind: &str) -> bool {
-        self.directory.join(format!("pki/kubelet-{kind}-current.pem")).exists()
+        self.directory
+            .join(format!("pki/kubelet-{kind}-current.pem"))
+            .exists()
     }
 
     #[track_caller]
@@ -123,7 +155,10 @@ impl Machine {
     }
 
     pub fn format_ctr_command(&self) -> String {
-        format!("ctr --address {}/containerd.sock --namespace k8s.io", self.directory.display())
+        format!(
+            "ctr --address {}/containerd.sock --namespace k8s.io",
+            self.directory.display()
+        )
     }
 }
 
@@ -144,8 +179,17 @@ impl Drop for Machine {
 /// Waits for a pending request from this requestor, and returns its name.
 #[track_caller]
 pub fn wait_for_pending_csr(cluster: &TestCluster, requestor: &str) -> String {
-    let is_expected = |csr: &Value| csr["spec"]["username"] == requestor && csr["status"]["conditions"].is_null();
-    let find_csr = || cluster.api.list_items(CSR_PATH).into_iter().find(is_expected);
-    wait_until(&format!("{requestor} has a pending CSR"), || find_csr().is_some());
+    let is_expected =
+        |csr: &Value| csr["spec"]["username"] == requestor && csr["status"]["conditions"].is_null();
+    let find_csr = || {
+        cluster
+            .api
+            .list_items(CSR_PATH)
+            .into_iter()
+            .find(is_expected)
+    };
+    wait_until(&format!("{requestor} has a pending CSR"), || {
+        find_csr().is_some()
+    });
     find_csr().unwrap().get_name().into()
 }

@@ -2,12 +2,13 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use fixtures::build_openshift_config;
+
 use super::TestCluster;
-use crate::fixtures::build_openshift_config;
 
 impl TestCluster {
-    /// Runs every case, even after a failure, each on an OpenShift cluster with no hosts, Nodes, CSRs or records. A
-    /// case that changes RBAC or a CRD must restore it, or be the last.
+    /// Runs every case, even after a failure, each on an OpenShift cluster with no hosts, Nodes,
+    /// CSRs or records. A case that changes RBAC or a CRD must restore it, or be the last.
     #[track_caller]
     pub fn run_cases(&self, cases: &[fn(&Self)]) {
         let has_failed = |index: &usize| {
@@ -15,7 +16,10 @@ impl TestCluster {
             catch_unwind(AssertUnwindSafe(|| cases[*index](self))).is_err()
         };
         let failed_indexes: Vec<_> = (0..cases.len()).filter(has_failed).collect();
-        assert!(failed_indexes.is_empty(), "the cases at indexes {failed_indexes:?} failed");
+        assert!(
+            failed_indexes.is_empty(),
+            "the cases at indexes {failed_indexes:?} failed"
+        );
     }
 
     fn reset_objects(&self) {

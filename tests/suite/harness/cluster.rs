@@ -7,12 +7,15 @@ use std::{
     process::Command,
 };
 
+use fixtures::{BOOTSTRAPPER, BOOTSTRAPPER_GROUP, Edit, NAMESPACE, generate_key};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, IsCa};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::{Api, CSR_PATH, Crds, IPI_KINDS, Process, capture_stdout, find_free_port, get_etcd_key, wait_until};
-use crate::fixtures::{BOOTSTRAPPER, BOOTSTRAPPER_GROUP, Edit, NAMESPACE, generate_key};
+use super::{
+    Api, CSR_PATH, Crds, IPI_KINDS, Process, capture_stdout, find_free_port, get_etcd_key,
+    wait_until,
+};
 
 pub const BINARY: &str = env!("CARGO_BIN_EXE_metal-csr-approver");
 pub const ROOT: &str = env!("CARGO_MANIFEST_DIR");
@@ -35,19 +38,29 @@ fn write_credentials(directory: &TempDir, address: IpAddr) {
     let write = |name, text: String| fs::write(directory.path().join(name), text).unwrap();
     let mut params = CertificateParams::default();
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    params.distinguished_name.push(rcgen::DnType::CommonName, "lab CA");
+    params
+        .distinguished_name
+        .push(rcgen::DnType::CommonName, "lab CA");
     let ca = CertifiedIssuer::self_signed(params, generate_key()).unwrap();
     let key = generate_key();
-    let server_names = [&address.to_string(), "10.96.0.1", "0.0.0.0", API_HOSTNAME].map(String::from);
-    let server = CertificateParams::new(server_names).unwrap().signed_by(&key, &ca).unwrap();
+    let server_names =
+        [&address.to_string(), "10.96.0.1", "0.0.0.0", API_HOSTNAME].map(String::from);
+    let server = CertificateParams::new(server_names)
+        .unwrap()
+        .signed_by(&key, &ca)
+        .unwrap();
     write("ca.crt", ca.pem());
     write("ca.key", ca.key().serialize_pem());
     write("server.crt", server.pem());
     write("server.key", key.serialize_pem());
-    write("tokens.csv", format!("admin,admin,1,system:masters\nbootstrap,{BOOTSTRAPPER},2,{BOOTSTRAPPER_GROUP}\n"));
+    write(
+        "tokens.csv",
+        format!("admin,admin,1,system:masters\nbootstrap,{BOOTSTRAPPER},2,{BOOTSTRAPPER_GROUP}\n"),
+    );
 }
 
-/// Replaces each controller name in `flag` with its alias, the only name that Kubernetes 1.25 knows.
+/// Replaces each controller name in `flag` with its alias, the only name that Kubernetes 1.25
+/// knows.
 fn use_controller_aliases(flag: &str) -> String {
     let aliases = [
         ("certificatesigningrequest-approving", "csrapproving"),
@@ -58,7 +71,9 @@ fn use_controller_aliases(flag: &str) -> String {
         ("root-ca-certificate-publisher", "root-ca-cert-publisher"),
         ("serviceaccount-token", "serviceaccount-token"),
     ];
-    aliases.iter().fold(flag.into(), |flag, (name, alias)| flag.replace(&format!("{name}-controller"), alias))
+    aliases.iter().fold(flag.into(), |flag, (name, alias)| {
+        flag.replace(&format!("{name}-controller"), alias)
+    })
 }
 
 impl TestCluster {
@@ -66,10 +81,21 @@ impl TestCluster {
     pub fn start_empty(address: IpAddr) -> Self {
         let directory = TempDir::new().unwrap();
         write_credentials(&directory, address);
-        let [etcd_url, peer_url] = [(); 2].map(|()| format!("http://127.0.0.1:{}", find_free_port()));
+        let [etcd_url, peer_url] =
+            [(); 2].map(|()| format!("http://127.0.0.1:{}", find_free_port()));
         let mut etcd = Command::new("etcd");
-        etcd.current_dir(&directory).args(["--data-dir=etcd", "--unsafe-no-fsync", "--listen-peer-urls", &peer_url]);
-        etcd.args(["--listen-client-urls", &etcd_url, "--advertise-client-urls", &etcd_url]);
+        etcd.current_dir(&directory).args([
+            "--data-dir=etcd",
+            "--unsafe-no-fsync",
+            "--listen-peer-urls",
+            &peer_url,
+        ]);
+        etcd.args([
+            "--listen-client-urls",
+            &etcd_url,
+            "--advertise-client-urls",
+            &etcd_url,
+        ]);
         let etcd = Process::start(etcd);
         let socket = SocketAddr::new(address, find_free_port());
         let mut server = Command::new("kube-apiserver");
@@ -94,27 +120,50 @@ impl TestCluster {
         ]);
         let url = format!("https://{socket}");
         let api = Api::new(&url, Some((&directory.path().join("ca.crt"), "admin")));
-        let cluster = Self { api, url, etcd_url, server: Process::start(server), etcd, directory };
+        let cluster = Self {
+            api,
+            url,
+            etcd_url,
+            server: Process::start(server),
+            etcd,
+            directory,
+        };
         cluster.wait_until_ready();
         cluster.api.create(&json!({
             "apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRoleBinding", "metadata": {"name": "bootstrap"},
             "roleRef": {"kind": "ClusterRole", "name": "system:node-bootstrapper"},
             "subjects": [{"kind": "Group", "name": BOOTSTRAPPER_GROUP}, {"kind": "Group", "name": "system:bootstrappers"}],
         }));
-        cluster.wait_for_permission(&format!("create csr --as user --as-group {BOOTSTRAPPER_GROUP}"), true);
+        cluster.wait_for_permission(
+            &format!("create csr --as user --as-group {BOOTSTRAPPER_GROUP}"),
+            true,
+        );
         // `/readyz` does not wait for these.
-        for path in ["/api/v1/namespaces/default", "/api/v1/namespaces/kube-node-lease"] {
-            wait_until(&format!("{path} exists"), || cluster.api.try_get(path).is_some());
+        for path in [
+            "/api/v1/namespaces/default",
+            "/api/v1/namespaces/kube-node-lease",
+        ] {
+            wait_until(&format!("{path} exists"), || {
+                cluster.api.try_get(path).is_some()
+            });
         }
         cluster
     }
 
-    /// The authorizer's cache lags behind a change to a role or a binding. `arguments` are for `kubectl auth can-i`.
+    /// The authorizer's cache lags behind a change to a role or a binding. `arguments` are for
+    /// `kubectl auth can-i`.
     #[track_caller]
     pub fn wait_for_permission(&self, arguments: &str, is_allowed: bool) {
         let expected = if is_allowed { "yes" } else { "no" };
-        let is_current = || self.run_shell(&format!("kubectl auth can-i {arguments}")).stdout.starts_with(expected);
-        wait_until(&format!("the answer for `{arguments}` is {expected}"), is_current);
+        let is_current = || {
+            self.run_shell(&format!("kubectl auth can-i {arguments}"))
+                .stdout
+                .starts_with(expected)
+        };
+        wait_until(
+            &format!("the answer for `{arguments}` is {expected}"),
+            is_current,
+        );
     }
 
     /// With the shipped manifests, and no CRD.
@@ -132,15 +181,22 @@ impl TestCluster {
 
     /// Applies the chart as rendered with these values.
     pub fn apply_chart(&self, values: &[&str]) {
-        let directory = self.get_path(&format!("chart-{}", find_free_port())).display().to_string();
-        capture_stdout(Command::new(format!("{ROOT}/scripts/render")).arg(&directory).args(values));
+        let directory = self
+            .get_path(&format!("chart-{}", find_free_port()))
+            .display()
+            .to_string();
+        capture_stdout(
+            Command::new(format!("{ROOT}/scripts/render"))
+                .arg(&directory)
+                .args(values),
+        );
         self.run_kubectl(&["apply", "-k", &directory]);
     }
 
     /// With the CRDs, the DNS and the Infrastructure of an installer-provisioned cluster.
     pub fn into_openshift(self, crds: &Crds) -> Self {
         self.install_crds(crds, IPI_KINDS);
-        self.create_objects(crate::fixtures::build_openshift_config());
+        self.create_objects(fixtures::build_openshift_config());
         self
     }
 
@@ -149,7 +205,9 @@ impl TestCluster {
     }
 
     pub fn wait_until_ready(&self) {
-        wait_until("the API server is ready", || self.api.try_get("/readyz").is_some());
+        wait_until("the API server is ready", || {
+            self.api.try_get("/readyz").is_some()
+        });
     }
 
     pub fn get_path(&self, name: &str) -> PathBuf {
@@ -175,12 +233,19 @@ impl TestCluster {
     pub fn get_admin_kubeconfig(&self) -> String {
         let path = self.get_path("admin.kubeconfig");
         // A running program may be reading it.
-        if path.exists() { path.display().to_string() } else { self.write_kubeconfig("admin", &self.url, "admin") }
+        if path.exists() {
+            path.display().to_string()
+        } else {
+            self.write_kubeconfig("admin", &self.url, "admin")
+        }
     }
 
     pub fn create_token(&self, namespace: &str, account: &str) -> String {
         let path = format!("/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token");
-        self.api.send("POST", &path, &json!({"spec": {}}))["status"]["token"].as_str().unwrap().into()
+        self.api.send("POST", &path, &json!({"spec": {}}))["status"]["token"]
+            .as_str()
+            .unwrap()
+            .into()
     }
 
     /// With exactly the shipped permissions.
@@ -195,16 +260,22 @@ impl TestCluster {
     pub fn run_kubectl(&self, args: &[&str]) -> String {
         let mut kubectl = Command::new("kubectl");
         capture_stdout(
-            kubectl.env("KUBECONFIG", self.get_admin_kubeconfig()).env("HOME", self.directory.path()).args(args),
+            kubectl
+                .env("KUBECONFIG", self.get_admin_kubeconfig())
+                .env("HOME", self.directory.path())
+                .args(args),
         )
     }
 
     pub fn create_namespace(&self, name: &str) {
-        self.api.create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
+        self.api
+            .create(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}));
     }
 
     pub fn create_objects(&self, objects: impl IntoIterator<Item = Value>) {
-        objects.into_iter().for_each(|object| self.api.create(&object));
+        objects
+            .into_iter()
+            .for_each(|object| self.api.create(&object));
     }
 
     /// Creates `csr` as its requestor, and returns its name.
@@ -247,9 +318,14 @@ impl TestCluster {
     /// Deletes every key under `/registry/DIRECTORY/`, in one call.
     pub fn delete_from_etcd(&self, directory: &str) {
         // `0` is the byte after `/`.
-        let [key, range_end] =
-            ['/', '0'].map(|last| data_encoding::BASE64.encode(format!("/registry/{directory}{last}").as_bytes()));
-        Api::new(&self.etcd_url, None).send("POST", "/v3/kv/deleterange", &json!({"key": key, "range_end": range_end}));
+        let [key, range_end] = ['/', '0'].map(|last| {
+            data_encoding::BASE64.encode(format!("/registry/{directory}{last}").as_bytes())
+        });
+        Api::new(&self.etcd_url, None).send(
+            "POST",
+            "/v3/kv/deleterange",
+            &json!({"key": key, "range_end": range_end}),
+        );
     }
 
     /// Deletes all CSRs and admission records, so that no host is claimed.
@@ -260,14 +336,22 @@ impl TestCluster {
 
     /// Writes straight into etcd, which is fast and keeps old timestamps.
     pub fn write_to_etcd(&self, objects: &[Value]) {
-        let (etcd, base64) =
-            (Api::new(&self.etcd_url, None), |text: String| data_encoding::BASE64.encode(text.as_bytes()));
+        let (etcd, base64) = (Api::new(&self.etcd_url, None), |text: String| {
+            data_encoding::BASE64.encode(text.as_bytes())
+        });
         for batch in objects.chunks(50) {
             let build_put = |object: &Value| {
-                let value = object.clone().with_field("metadata.uid", get_etcd_key(object)).to_string();
+                let value = object
+                    .clone()
+                    .with_field("metadata.uid", get_etcd_key(object))
+                    .to_string();
                 json!({"requestPut": {"key": base64(get_etcd_key(object)), "value": base64(value)}})
             };
-            etcd.send("POST", "/v3/kv/txn", &json!({"success": batch.iter().map(build_put).collect::<Vec<_>>()}));
+            etcd.send(
+                "POST",
+                "/v3/kv/txn",
+                &json!({"success": batch.iter().map(build_put).collect::<Vec<_>>()}),
+            );
         }
     }
 }

@@ -1,4 +1,5 @@
-//! Relays TCP connections to the API server, as a slow link or as an HTTP CONNECT proxy. TLS passes through.
+//! Relays TCP connections to the API server, as a slow link or as an HTTP CONNECT proxy. TLS passes
+//! through.
 
 use std::{
     io,
@@ -46,7 +47,10 @@ impl Tunnel {
     fn start(cluster: &TestCluster, mode: Mode) -> Self {
         let upstream: SocketAddr = cluster.url.trim_start_matches("https://").parse().unwrap();
         let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).unwrap();
-        let (address, connect_requests) = (listener.local_addr().unwrap(), Arc::<Mutex<Vec<String>>>::default());
+        let (address, connect_requests) = (
+            listener.local_addr().unwrap(),
+            Arc::<Mutex<Vec<String>>>::default(),
+        );
         let (mut task, requests) = (JoinSet::new(), connect_requests.clone());
         let accept_connections = async move {
             let mut connections = JoinSet::new();
@@ -55,12 +59,20 @@ impl Tunnel {
             }
         };
         task.spawn_on(accept_connections, &RUNTIME);
-        Self { address, connect_requests, _task: task }
+        Self {
+            address,
+            connect_requests,
+            _task: task,
+        }
     }
 
     /// A kubeconfig with the shipped permissions, whose server is this link.
     pub fn write_kubeconfig(&self, cluster: &TestCluster) -> String {
-        self.write_token_kubeconfig(cluster, "approver", &cluster.create_token(SERVICE_ACCOUNT, SERVICE_ACCOUNT))
+        self.write_token_kubeconfig(
+            cluster,
+            "approver",
+            &cluster.create_token(SERVICE_ACCOUNT, SERVICE_ACCOUNT),
+        )
     }
 
     pub fn write_token_kubeconfig(&self, cluster: &TestCluster, user: &str, token: &str) -> String {
@@ -101,12 +113,19 @@ async fn relay_connection(
     let mut server = TcpStream::connect(upstream).await?;
     client.set_nodelay(true).and(server.set_nodelay(true))?;
     let ((from_client, to_client), (from_server, to_server)) = (client.split(), server.split());
-    tokio::try_join!(copy_with_delay(from_client, to_server, delay), copy_with_delay(from_server, to_client, delay))?;
+    tokio::try_join!(
+        copy_with_delay(from_client, to_server, delay),
+        copy_with_delay(from_server, to_client, delay)
+    )?;
     Ok(())
 }
 
 /// Adds latency without limiting throughput.
-async fn copy_with_delay(mut reader: ReadHalf<'_>, mut writer: WriteHalf<'_>, delay: Duration) -> io::Result<()> {
+async fn copy_with_delay(
+    mut reader: ReadHalf<'_>,
+    mut writer: WriteHalf<'_>,
+    delay: Duration,
+) -> io::Result<()> {
     let (sender, mut receiver) = mpsc::unbounded_channel();
     let read_chunks = async move {
         let mut buffer = vec![0; 64 * 1024];

@@ -1,24 +1,31 @@
 //! Through each outage: no wrong approval, and no legitimate CSR lost.
 
+use fixtures::*;
 use rules::model::resource::Kind;
 use serde_json::Value;
 
-use crate::{fixtures::*, harness::*};
+use crate::harness::*;
 
 const IMPERSONATOR_CSR: &str = "impersonator";
 
 /// Starts a controller behind a proxy, with hosts 0 and 1 that have not joined.
 fn start_controller(cluster: &TestCluster) -> (Controller, Proxy) {
-    cluster.create_objects([0, 1].into_iter().flat_map(|number| HostFixture::new_recent(number).build_ipi_objects()));
+    cluster.create_objects(
+        [0, 1]
+            .into_iter()
+            .flat_map(|number| HostFixture::new_recent(number).build_ipi_objects()),
+    );
     let proxy = Proxy::new(cluster);
     (Controller::start(&proxy.kubeconfig, &[]), proxy)
 }
 
-/// Host 1's Node, a CSR for host 1 that a controller without that Node would approve, and host 0's legitimate CSR.
+/// Host 1's Node, a CSR for host 1 that a controller without that Node would approve, and host 0's
+/// legitimate CSR.
 fn build_changes() -> [Value; 3] {
     [
         HostFixture::new_recent(1).build_node(),
-        with_creation_time(build_client_csr("worker-1"), minutes_ago(0)).with_field("metadata.name", IMPERSONATOR_CSR),
+        with_creation_time(build_client_csr("worker-1"), minutes_ago(0))
+            .with_field("metadata.name", IMPERSONATOR_CSR),
         with_creation_time(HostFixture::new(0).build_client_csr(), minutes_ago(0)),
     ]
 }
@@ -51,7 +58,9 @@ fn etcd_restarts() {
     cluster.etcd.send_signal("TERM");
     cluster.etcd.wait_for_exit();
     cluster.etcd.restart();
-    wait_until("etcd serves again", || cluster.api.try_get("/api/v1/namespaces/default").is_some());
+    wait_until("etcd serves again", || {
+        cluster.api.try_get("/api/v1/namespaces/default").is_some()
+    });
     cluster.wait_until_ready();
     cluster.create_objects(build_changes());
     assert_changes_are_decided(&cluster, &controller);
@@ -73,7 +82,9 @@ fn a_watch_expires(cluster: &TestCluster) {
     proxy.lock_faults().expired_watch = Some(NODE_WATCH_CALL);
     // This Node's event is the one that is lost.
     cluster.create_objects([node]);
-    wait_until("the Nodes are listed again", || proxy.count_calls(NODE_LIST_CALL) == 2);
+    wait_until("the Nodes are listed again", || {
+        proxy.count_calls(NODE_LIST_CALL) == 2
+    });
     cluster.create_objects(csrs);
     assert_changes_are_decided(cluster, &controller);
 }
@@ -91,13 +102,24 @@ fn the_connections_hang(cluster: &TestCluster) {
 
 fn a_permission_is_revoked_and_restored(cluster: &TestCluster) {
     let (controller, proxy) = start_controller(cluster);
-    cluster.run_kubectl(&["delete", "rolebinding", "-n", NAMESPACE, "metal-csr-approver-inventory"]);
+    cluster.run_kubectl(&[
+        "delete",
+        "rolebinding",
+        "-n",
+        NAMESPACE,
+        "metal-csr-approver-inventory",
+    ]);
     controller.wait_until_unready("missing permission to");
     cluster.create_objects(build_changes());
-    let count_lists =
-        || proxy.count_calls("GET /apis/metal3.io/v1alpha1/namespaces/openshift-machine-api/baremetalhosts?limit");
+    let count_lists = || {
+        proxy.count_calls(
+            "GET /apis/metal3.io/v1alpha1/namespaces/openshift-machine-api/baremetalhosts?limit",
+        )
+    };
     let list_count = count_lists();
-    wait_until("the list is retried twice", || count_lists() >= list_count + 2);
+    wait_until("the list is retried twice", || {
+        count_lists() >= list_count + 2
+    });
     assert_eq!(proxy.count_calls(APPROVAL_CALL), 0);
     cluster.run_kubectl(&["apply", "-k", &format!("{ROOT}/manifests")]);
     assert_changes_are_decided(cluster, &controller);
@@ -106,8 +128,14 @@ fn a_permission_is_revoked_and_restored(cluster: &TestCluster) {
 #[test]
 #[ignore = "needs an API server"]
 fn crds_are_installed_after_the_start() {
-    let (cluster, host) = (TestCluster::start_with_manifests(), HostFixture::new_recent(0));
-    let (controller, csr_name) = (cluster.start_controller(&[]), cluster.submit_csr(host.build_client_csr()));
+    let (cluster, host) = (
+        TestCluster::start_with_manifests(),
+        HostFixture::new_recent(0),
+    );
+    let (controller, csr_name) = (
+        cluster.start_controller(&[]),
+        cluster.submit_csr(host.build_client_csr()),
+    );
     controller.wait_for_hold(&csr_name, "NoMatchingHost");
     cluster.install_crds(&Crds::Own, &[Kind::BareMetalHost]);
     cluster.create_objects([host.build_host()]);

@@ -1,8 +1,10 @@
-//! Oversized and numerous CSRs neither block a legitimate one nor produce unbounded output. The benchmark times them.
+//! Oversized and numerous CSRs neither block a legitimate one nor produce unbounded output. The
+//! benchmark times them.
 
+use fixtures::*;
 use serde_json::Value;
 
-use crate::{fixtures::*, harness::*};
+use crate::harness::*;
 
 const MAX_LOG_LINE_BYTES: usize = 4000;
 /// Of one entry of `approve -o json`.
@@ -20,7 +22,12 @@ fn a_flood_blocks_no_legitimate_csr_and_its_output_is_bounded() {
 }
 
 /// `expected_counts` are the flood's held and approved CSRs.
-fn check_flood(cluster: &TestCluster, flood: Flood, percent: usize, expected_counts: (usize, usize)) {
+fn check_flood(
+    cluster: &TestCluster,
+    flood: Flood,
+    percent: usize,
+    expected_counts: (usize, usize),
+) {
     let (held_count, approved_count) = expected_counts;
     let [source, legitimate] = [0, 1].map(HostFixture::new_recent);
     cluster.create_objects([source.build_ipi_objects(), legitimate.build_ipi_objects()].concat());
@@ -28,10 +35,19 @@ fn check_flood(cluster: &TestCluster, flood: Flood, percent: usize, expected_cou
 
     let controller = cluster.start_controller(&[]);
     let client = cluster.submit_csr(legitimate.build_client_csr());
-    assert_eq!(controller.wait_for_decision(&client)["verdict"], "approve", "{flood:?}");
+    assert_eq!(
+        controller.wait_for_decision(&client)["verdict"],
+        "approve",
+        "{flood:?}"
+    );
     wait_until(&format!("every CSR of {flood:?} is decided"), || {
         let decisions = controller.list_decisions();
-        let count_verdict = |verdict| decisions.iter().filter(|line| line["verdict"] == verdict).count();
+        let count_verdict = |verdict| {
+            decisions
+                .iter()
+                .filter(|line| line["verdict"] == verdict)
+                .count()
+        };
         count_verdict("hold") >= held_count && count_verdict("approve") == approved_count + 1
     });
     let log = controller.process.read_log();
@@ -39,16 +55,44 @@ fn check_flood(cluster: &TestCluster, flood: Flood, percent: usize, expected_cou
 
     let serving = cluster.submit_csr(legitimate.build_serving_csr());
     let output = cluster.run_cli(&["approve", "-o", "json"]);
-    assert!(output.code == 1 && cluster.is_approved(&serving), "{flood:?}: {}", output.stderr);
-    assert!(cluster.run_cli(&["hosts"]).code < 2 && cluster.run_cli(&["explain", &serving]).code == 0, "{flood:?}");
-    let entries: Vec<Value> = serde_json::from_value(output.parse_json()["requests"].take()).unwrap();
-    assert_eq!(entries.iter().filter(|entry| entry["verdict"] == "hold").count(), held_count, "{flood:?}");
+    assert!(
+        output.code == 1 && cluster.is_approved(&serving),
+        "{flood:?}: {}",
+        output.stderr
+    );
+    assert!(
+        cluster.run_cli(&["hosts"]).code < 2 && cluster.run_cli(&["explain", &serving]).code == 0,
+        "{flood:?}"
+    );
+    let entries: Vec<Value> =
+        serde_json::from_value(output.parse_json()["requests"].take()).unwrap();
+    assert_eq!(
+        entries
+            .iter()
+            .filter(|entry| entry["verdict"] == "hold")
+            .count(),
+        held_count,
+        "{flood:?}"
+    );
 
     // A hold may be logged once before its host is claimed and once after.
     let (line_count, max_line_count) = (log.lines().count(), 2 * held_count + approved_count + 20);
-    assert!(line_count <= max_line_count, "{flood:?}: {line_count} log lines");
+    assert!(
+        line_count <= max_line_count,
+        "{flood:?}: {line_count} log lines"
+    );
     let line_bytes = log.lines().map(str::len).max().unwrap();
-    assert!(line_bytes < MAX_LOG_LINE_BYTES, "{flood:?}: a log line of {line_bytes} bytes");
-    let entry_bytes = entries.iter().map(|entry| entry.to_string().len()).max().unwrap();
-    assert!(entry_bytes < MAX_ENTRY_BYTES, "{flood:?}: a report entry of {entry_bytes} bytes");
+    assert!(
+        line_bytes < MAX_LOG_LINE_BYTES,
+        "{flood:?}: a log line of {line_bytes} bytes"
+    );
+    let entry_bytes = entries
+        .iter()
+        .map(|entry| entry.to_string().len())
+        .max()
+        .unwrap();
+    assert!(
+        entry_bytes < MAX_ENTRY_BYTES,
+        "{flood:?}: a report entry of {entry_bytes} bytes"
+    );
 }

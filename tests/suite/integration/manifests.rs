@@ -10,11 +10,13 @@ mod values;
 
 use std::{collections::BTreeMap, fs, net::Ipv4Addr, path::Path, process::Command};
 
+use fixtures::NAMESPACE;
 use serde_json::{Value, json};
 
-use crate::{fixtures::NAMESPACE, harness::*};
+use crate::harness::*;
 
-const DEPLOYMENT_PATH: &str = "/apis/apps/v1/namespaces/metal-csr-approver/deployments/metal-csr-approver";
+const DEPLOYMENT_PATH: &str =
+    "/apis/apps/v1/namespaces/metal-csr-approver/deployments/metal-csr-approver";
 const RECORDS_NAMESPACE: &str = "kube-metal-csr-approver";
 const RECORDS_PATH: &str = "/api/v1/namespaces/kube-metal-csr-approver/configmaps";
 
@@ -26,15 +28,24 @@ fn read_manifests(directory: &Path) -> Manifests {
     for entry in walkdir::WalkDir::new(directory) {
         let path = entry.unwrap().into_path();
         if path.is_file() {
-            let documents = serde_saphyr::from_multiple(&fs::read_to_string(&path).unwrap()).unwrap();
-            manifests.insert(path.strip_prefix(directory).unwrap().display().to_string(), documents);
+            let documents =
+                serde_saphyr::from_multiple(&fs::read_to_string(&path).unwrap()).unwrap();
+            manifests.insert(
+                path.strip_prefix(directory).unwrap().display().to_string(),
+                documents,
+            );
         }
     }
     manifests
 }
 
 fn run_render_script(output_directory: &Path, options: &[&str]) -> CommandOutput {
-    CommandOutput::capture(Command::new(format!("{ROOT}/scripts/render")).arg(output_directory).args(options), b"")
+    CommandOutput::capture(
+        Command::new(format!("{ROOT}/scripts/render"))
+            .arg(output_directory)
+            .args(options),
+        b"",
+    )
 }
 
 #[track_caller]
@@ -48,7 +59,10 @@ fn render_chart(options: &[&str]) -> Manifests {
 #[track_caller]
 fn assert_render_error(options: &[&str], expected_text: &str) {
     let output = run_render_script(tempfile::tempdir().unwrap().path(), options);
-    assert!(output.code != 0 && output.stderr.contains(expected_text), "{options:?}: {output:?}");
+    assert!(
+        output.code != 0 && output.stderr.contains(expected_text),
+        "{options:?}: {output:?}"
+    );
 }
 
 /// Runs `script` as an administrator in the project root, and asserts that every command succeeds.
@@ -62,20 +76,31 @@ fn run_script(cluster: &TestCluster, script: &str) -> String {
 /// The one shell block of docs/deploy.md that contains `text`.
 fn read_documented_script(text: &str) -> String {
     let page = fs::read_to_string(format!("{ROOT}/docs/deploy.md")).unwrap();
-    let scripts = page.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+    let scripts = page
+        .split("```")
+        .filter_map(|block| block.strip_prefix("sh\n"));
     let matches: Vec<_> = scripts.filter(|script| script.contains(text)).collect();
     assert_eq!(matches.len(), 1, "shell blocks with {text}");
     matches[0].into()
 }
 
 fn create_record(api: &Api) {
-    api.send("POST", RECORDS_PATH, &json!({"metadata": {"name": "worker-0"}}));
+    api.send(
+        "POST",
+        RECORDS_PATH,
+        &json!({"metadata": {"name": "worker-0"}}),
+    );
 }
 
 /// No namespace controller runs, so a deleted namespace stays in phase Terminating.
 #[track_caller]
 fn assert_record_is_kept(cluster: &TestCluster) {
-    assert_eq!(cluster.api.get(&format!("/api/v1/namespaces/{RECORDS_NAMESPACE}"))["status"]["phase"], "Active");
+    assert_eq!(
+        cluster
+            .api
+            .get(&format!("/api/v1/namespaces/{RECORDS_NAMESPACE}"))["status"]["phase"],
+        "Active"
+    );
     assert_eq!(cluster.api.list_items(RECORDS_PATH).len(), 1);
 }
 
@@ -98,14 +123,18 @@ fn rendering_again_removes_stale_files_and_a_failed_run_changes_nothing() {
     let kustomization = directory.path().join("kustomization.yaml");
     fs::write(&kustomization, "resources: [own.yaml]").unwrap();
     assert_eq!(run_render_script(directory.path(), &[]).code, 2);
-    assert_eq!(fs::read_to_string(kustomization).unwrap(), "resources: [own.yaml]");
+    assert_eq!(
+        fs::read_to_string(kustomization).unwrap(),
+        "resources: [own.yaml]"
+    );
 }
 
 #[test]
 #[ignore = "needs an API server"]
 fn kubectl_delete_keeps_the_admission_records() {
     let install = read_documented_script("apply -k manifests/").replace("oc ", "kubectl ");
-    let uninstall = read_documented_script("kubectl delete -k").replace("delete", "delete --wait=false");
+    let uninstall =
+        read_documented_script("kubectl delete -k").replace("delete", "delete --wait=false");
     let released_install = "kubectl apply -f tests/suite/samples/released-manifests.yaml";
     for first_install in [&install, released_install] {
         let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into());
@@ -115,7 +144,9 @@ fn kubectl_delete_keeps_the_admission_records() {
         run_script(&cluster, &install);
         run_script(&cluster, &uninstall);
         assert_record_is_kept(&cluster);
-        let list_objects = "kubectl get deployments,roles,rolebindings,clusterroles,clusterrolebindings -A -o name";
+        let list_objects = "kubectl get \
+                            deployments,roles,rolebindings,clusterroles,clusterrolebindings -A -o \
+                            name";
         assert!(!run_script(&cluster, list_objects).contains("metal-csr-approver"));
     }
 }

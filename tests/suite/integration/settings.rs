@@ -2,27 +2,41 @@
 
 use std::net::Ipv4Addr;
 
-use rules::model::admission_record::RECORD_NAMESPACE;
+use fixtures::*;
 use serde_json::json;
 
-use crate::{fixtures::*, harness::*};
+use crate::harness::*;
 
-const DEPLOYMENT_PATH: &str = "/apis/apps/v1/namespaces/metal-csr-approver/deployments/metal-csr-approver";
+const DEPLOYMENT_PATH: &str =
+    "/apis/apps/v1/namespaces/metal-csr-approver/deployments/metal-csr-approver";
 
 #[test]
 #[ignore = "needs an API server"]
 fn commands_adopt_the_settings_of_the_one_authorized_controller() {
     let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into()).into_openshift(&Crds::Own);
-    ["metal", "other", RECORD_NAMESPACE].into_iter().for_each(|name| cluster.create_namespace(name));
-    cluster.apply_chart(&["--set", "inventoryNamespaces={metal},existingPolicy.configMap=site,existingPolicy.key=lab,extraArgs={--domain,dhcp.example,--kubelet-ca=/etc/pod/ca.crt}"]);
-    cluster.create_objects(HostFixture::new_recent(0).in_namespace("metal").build_ipi_objects());
+    ["metal", "other"]
+        .into_iter()
+        .for_each(|name| cluster.create_namespace(name));
+    cluster.apply_chart(&[
+        "--set",
+        "inventoryNamespaces={metal},existingPolicy.configMap=site,existingPolicy.key=lab,\
+         extraArgs={--domain,dhcp.example,--kubelet-ca=/etc/pod/ca.crt}",
+    ]);
+    cluster.create_objects(
+        HostFixture::new_recent(0)
+            .in_namespace("metal")
+            .build_ipi_objects(),
+    );
     let csr = cluster.submit_csr(build_client_csr("worker-0.dhcp.example"));
     let kubeconfig = cluster.get_admin_kubeconfig();
     let run_admin = |args: &[&str]| run_cli(&[args, &["--kubeconfig", &kubeconfig]].concat());
     let run_kubectl = |line: &str| cluster.run_kubectl(&line.split(' ').collect::<Vec<_>>());
     let assert_verdict = |args: &[&str], verdict: &str, note: &str| {
         let output = run_admin(&[&["approve", "--dry-run", "-o", "json"], args].concat());
-        assert!(output.get_entry(&csr)["verdict"] == verdict && output.stderr.contains(note), "{args:?}: {output:?}");
+        assert!(
+            output.get_entry(&csr)["verdict"] == verdict && output.stderr.contains(note),
+            "{args:?}: {output:?}"
+        );
         output
     };
     let adopted_note = "using the settings of controller metal-csr-approver/metal-csr-approver";
@@ -31,14 +45,25 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
     run_kubectl("create configmap site -n metal-csr-approver --from-literal=lab=");
     run_admin(&["approve"]).assert_error(&["the policy is empty"]);
     run_kubectl(r#"patch configmap site -n metal-csr-approver --patch {"data":{"lab":"{}"}}"#);
-    assert!(assert_verdict(&[], "approve", adopted_note).stderr.contains("--kubelet-ca"));
+    assert!(
+        assert_verdict(&[], "approve", adopted_note)
+            .stderr
+            .contains("--kubelet-ca")
+    );
     assert_verdict(&["-n", NAMESPACE], "hold", adopted_note);
-    assert_eq!(assert_verdict(&["--controller", "none"], "hold", "").stderr, "");
-    assert_eq!(assert_verdict(&["--policy", "policy/default.yaml"], "hold", "").stderr, "");
+    assert_eq!(
+        assert_verdict(&["--controller", "none"], "hold", "").stderr,
+        ""
+    );
+    assert_eq!(
+        assert_verdict(&["--policy", "policy/default.yaml"], "hold", "").stderr,
+        ""
+    );
     assert!(run_admin(&["explain", &csr]).stderr.contains(adopted_note));
     let restricted = cluster.run_cli(&["history", "unknown"]).stderr;
     assert!(
-        restricted.contains("using the default settings") && restricted.contains("list deployments.apps"),
+        restricted.contains("using the default settings")
+            && restricted.contains("list deployments.apps"),
         "{restricted}"
     );
 
@@ -55,57 +80,98 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
 
     // A copy in another namespace is ignored until a ClusterRoleBinding lets it approve.
     let mut copy = cluster.api.get(DEPLOYMENT_PATH);
-    copy["metadata"] = json!({"name": "copy", "namespace": "other", "labels": copy["metadata"]["labels"]});
+    copy["metadata"] =
+        json!({"name": "copy", "namespace": "other", "labels": copy["metadata"]["labels"]});
     cluster.api.send("POST", &get_collection_path(&copy), &copy);
     run_kubectl("create configmap site -n other --from-literal=lab={\"approveClient\":false}");
-    run_kubectl("create clusterrolebinding view --clusterrole view --serviceaccount other:metal-csr-approver");
     run_kubectl(
-        "create rolebinding admin -n other --clusterrole cluster-admin --serviceaccount other:metal-csr-approver",
+        "create clusterrolebinding view --clusterrole view --serviceaccount \
+         other:metal-csr-approver",
+    );
+    run_kubectl(
+        "create rolebinding admin -n other --clusterrole cluster-admin --serviceaccount \
+         other:metal-csr-approver",
     );
     assert_verdict(&[], "approve", adopted_note);
     run_admin(&["hosts", "--controller", "other/copy"]).assert_error(&["no such controller"]);
     run_kubectl(
-        "create clusterrolebinding copy --clusterrole metal-csr-approver-requests --serviceaccount other:metal-csr-approver",
+        "create clusterrolebinding copy --clusterrole metal-csr-approver-requests \
+         --serviceaccount other:metal-csr-approver",
     );
     run_admin(&["approve"]).assert_error(&["several controllers", "other/copy"]);
-    assert_verdict(&["--controller", "other/copy"], "ignore", "controller other/copy");
-    assert_verdict(&["--controller", "other/copy", "--recover"], "approve", "--recover overrides");
+    assert_verdict(
+        &["--controller", "other/copy"],
+        "ignore",
+        "controller other/copy",
+    );
+    assert_verdict(
+        &["--controller", "other/copy", "--recover"],
+        "approve",
+        "--recover overrides",
+    );
 
-    for (argument, note) in
-        [("--dry-run", "skipped dry-run controller other/copy"), ("--kubeconfig=/etc/hosted", adopted_note)]
-    {
+    for (argument, note) in [
+        ("--dry-run", "skipped dry-run controller other/copy"),
+        ("--kubeconfig=/etc/hosted", adopted_note),
+    ] {
         copy["spec"]["template"]["spec"]["containers"][0]["args"] = json!(["run", argument]);
         cluster.api.send("PUT", &get_object_path(&copy), &copy);
         assert_verdict(&[], "approve", note);
     }
-    repeat_until_output(&[adopted_note], || run_admin(&["approve", "--wait", "--timeout", "1s"]));
+    repeat_until_output(&[adopted_note], || {
+        run_admin(&["approve", "--wait", "--timeout", "1s"])
+    });
     let output = run_admin(&["approve"]);
-    assert!(output.stderr.contains(adopted_note) && cluster.is_approved(&csr), "{output:?}");
+    assert!(
+        output.stderr.contains(adopted_note) && cluster.is_approved(&csr),
+        "{output:?}"
+    );
 }
 
 #[test]
 #[ignore = "needs an API server"]
 fn a_kubelet_ca_file_is_adopted_as_its_config_map_and_a_hosted_controller_by_name() {
     let cluster = TestCluster::start_empty(Ipv4Addr::LOCALHOST.into());
-    cluster.create_namespace(RECORD_NAMESPACE);
-    let values = "inventoryNamespaces={metal-csr-approver},\
-                  extraArgs={--kubelet-ca=/var/run/secrets/kubernetes.io/serviceaccount/ca.crt}";
+    let values = "inventoryNamespaces={metal-csr-approver},extraArgs={--kubelet-ca=/var/run/\
+                  secrets/kubernetes.io/serviceaccount/ca.crt}";
     cluster.apply_chart(&["--set", values]);
-    let draft = cluster.run_shell("metal-csr-approver diagnose --draft-policy").stdout;
-    assert!(draft.contains(r#"caConfigMap: "metal-csr-approver/kube-root-ca.crt""#), "{draft}");
+    let draft = cluster
+        .run_shell("metal-csr-approver diagnose --draft-policy")
+        .stdout;
+    assert!(
+        draft.contains(r#"caConfigMap: "metal-csr-approver/kube-root-ca.crt""#),
+        "{draft}"
+    );
 
     let hosted_values = "hosted.kubeconfigSecret=guest,clusterNames={red},policy.joinWindow=7h";
     cluster.apply_chart(&["--set", values, "--set", hosted_values]);
     let diagnose = |flags: &str| {
         let inventory_flag = format!("--inventory-kubeconfig {}", cluster.get_admin_kubeconfig());
-        cluster.run_shell(&format!("metal-csr-approver diagnose {inventory_flag} {flags}"))
+        cluster.run_shell(&format!(
+            "metal-csr-approver diagnose {inventory_flag} {flags}"
+        ))
     };
     let output = diagnose("--cluster-name red -n metal-csr-approver");
-    assert!(output.stdout.contains("joinWindow 2h") && output.stderr.contains("--controller names it"), "{output:?}");
+    assert!(
+        output.stdout.contains("joinWindow 2h") && output.stderr.contains("--controller names it"),
+        "{output:?}"
+    );
     let controller_flag = "--controller metal-csr-approver/metal-csr-approver";
-    let output = diagnose(&format!("{controller_flag} --cluster-name red -n metal-csr-approver"));
-    assert!(output.stdout.contains("joinWindow 7h") && output.stderr.contains("--kubelet-ca"), "{output:?}");
-    for flags in ["--cluster-name blue -n metal-csr-approver", "--cluster-name red -n agents"] {
-        assert_eq!(diagnose(&format!("{controller_flag} {flags}")).code, 2, "{flags}");
+    let output = diagnose(&format!(
+        "{controller_flag} --cluster-name red -n metal-csr-approver"
+    ));
+    assert!(
+        output.stdout.contains("joinWindow 7h") && output.stderr.contains("--kubelet-ca"),
+        "{output:?}"
+    );
+    for flags in [
+        "--cluster-name blue -n metal-csr-approver",
+        "--cluster-name red -n agents",
+    ] {
+        assert_eq!(
+            diagnose(&format!("{controller_flag} {flags}")).code,
+            2,
+            "{flags}"
+        );
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fixtures::*;
 use rules::model::resource::Kind;
 use serde_json::{Value, json};
 use strum::IntoEnumIterator;
@@ -13,7 +14,6 @@ use super::{
     workload::{Change, get_client_csr, get_record_name, with_name},
     writers::{Writer, build_settings},
 };
-use crate::fixtures::*;
 
 const SECOND: Duration = Duration::from_secs(1);
 /// A watch with this lag delivers nothing during a scenario.
@@ -35,7 +35,9 @@ fn build_hosts(count: u16) -> impl Iterator<Item = Value> {
 }
 
 fn build_client_csrs(count: u16) -> impl Iterator<Item = Value> {
-    (0..count).map(HostFixture::new).map(|host| get_client_csr(&host.fqdn, &host.name))
+    (0..count)
+        .map(HostFixture::new)
+        .map(|host| get_client_csr(&host.fqdn, &host.name))
 }
 
 fn stall_evidence_watches(server: &Server) {
@@ -44,11 +46,18 @@ fn stall_evidence_watches(server: &Server) {
 }
 
 fn count_calls(server: &Server, is_counted: impl Fn(&Call) -> bool) -> usize {
-    server.lock().calls.iter().filter(|call| is_counted(call)).count()
+    server
+        .lock()
+        .calls
+        .iter()
+        .filter(|call| is_counted(call))
+        .count()
 }
 
 fn count_claims(server: &Server) -> usize {
-    count_calls(server, |call| (call.call_type, call.kind) == (CallType::Write, Kind::AdmissionRecord))
+    count_calls(server, |call| {
+        (call.call_type, call.kind) == (CallType::Write, Kind::AdmissionRecord)
+    })
 }
 
 fn count_confirmations(server: &Server) -> usize {
@@ -61,8 +70,11 @@ fn every_change_behind_a_stalled_watch_holds_a_csr_that_passes_without_it() {
     for (other_host_count, is_changed) in [(0, false), (0, true), (30, true)] {
         run_with_seed(0, async {
             let changes: Vec<_> = Change::iter().zip(100..).collect();
-            let objects = changes.iter().flat_map(|(change, number)| change.build_initial_objects(*number));
-            let (server, mut writer) = start_controller(objects.chain(build_hosts(other_host_count))).await;
+            let objects = changes
+                .iter()
+                .flat_map(|(change, number)| change.build_initial_objects(*number));
+            let (server, mut writer) =
+                start_controller(objects.chain(build_hosts(other_host_count))).await;
             stall_evidence_watches(&server);
             for (change, number) in changes {
                 if is_changed {
@@ -71,7 +83,11 @@ fn every_change_behind_a_stalled_watch_holds_a_csr_that_passes_without_it() {
                 let csr = change.build_csr(number);
                 server.put_objects([csr.clone()]);
                 writer.run_for(SECOND).await;
-                assert_eq!(server.lock().is_approved(csr.get_name()), !is_changed, "{change:?}");
+                assert_eq!(
+                    server.lock().is_approved(csr.get_name()),
+                    !is_changed,
+                    "{change:?}"
+                );
             }
         });
     }
@@ -82,10 +98,21 @@ fn a_failed_read_confirms_nothing() {
     for kind in [Kind::BareMetalHost, Kind::Agent, Kind::Node] {
         run_with_seed(0, async {
             let (server, mut writer) = start_controller(build_hosts(30)).await;
-            server.lock().faults.errors.insert((CallType::Confirmation, kind), (500, ""));
+            server
+                .lock()
+                .faults
+                .errors
+                .insert((CallType::Confirmation, kind), (500, ""));
             server.put_objects(build_client_csrs(1));
             writer.run_for(5 * SECOND).await;
-            assert_eq!((count_claims(&server), writer.controller.list_failures().count()), (0, 1), "{kind}");
+            assert_eq!(
+                (
+                    count_claims(&server),
+                    writer.controller.list_failures().count()
+                ),
+                (0, 1),
+                "{kind}"
+            );
             server.lock().faults.errors.clear();
             writer.run_for(10 * SECOND).await;
             assert!(server.lock().is_approved(CSR_NAME), "{kind}");
@@ -132,13 +159,21 @@ fn a_retry_reuses_its_claim_only_if_the_record_still_has_it() {
         run_with_seed(0, async {
             let (server, mut writer) = start_controller(build_hosts(1)).await;
             stall_evidence_watches(&server);
-            server.lock().faults.errors.insert((CallType::Write, Kind::Csr), (503, ""));
+            server
+                .lock()
+                .faults
+                .errors
+                .insert((CallType::Write, Kind::Csr), (503, ""));
             server.put_objects(build_client_csrs(1));
             writer.run_for(5 * SECOND).await;
             let record_name = get_record_name(&HostFixture::new(0));
             if is_record_deleted {
                 let storage = &mut server.lock().storage;
-                storage.delete_object(storage.get_object(Kind::AdmissionRecord, &record_name).unwrap());
+                storage.delete_object(
+                    storage
+                        .get_object(Kind::AdmissionRecord, &record_name)
+                        .unwrap(),
+                );
             }
             server.lock().faults.errors.clear();
             writer.run_for(10 * SECOND).await;
@@ -152,7 +187,12 @@ fn a_retry_reuses_its_claim_only_if_the_record_still_has_it() {
 fn each_csr_for_a_claimed_name_gets_its_own_history_entry() {
     run_with_seed(0, async {
         let (server, mut writer) = start_controller(build_hosts(1)).await;
-        for (csr_name, minute) in [("first", 12), ("same-second", 12), ("older", 11), ("newer", 13)] {
+        for (csr_name, minute) in [
+            ("first", 12),
+            ("same-second", 12),
+            ("older", 11),
+            ("newer", 13),
+        ] {
             let csr = get_client_csr(&HostFixture::new(0).fqdn, csr_name);
             server.put_objects([with_creation_time(csr, after_minutes(minute))]);
             writer.run_for(SECOND).await;
@@ -169,7 +209,10 @@ fn an_approval_keeps_the_other_conditions() {
         let csrs = build_client_csrs(1).map(|csr| csr.with_field("status.conditions", &conditions));
         let (server, _writer) = start_controller(build_hosts(1).chain(csrs)).await;
         let stored = &server.lock().approvals[0].csr["status"]["conditions"];
-        assert_eq!([&stored[0]["type"], &stored[1]["type"]], ["Reviewed", "Approved"]);
+        assert_eq!(
+            [&stored[0]["type"], &stored[1]["type"]],
+            ["Reviewed", "Approved"]
+        );
     });
 }
 
@@ -178,7 +221,11 @@ fn an_approval_of_another_name_by_another_approver_is_found() {
     run_with_seed(0, async {
         let (server, host) = (Server::new(Faults::default()), HostFixture::new(0));
         let rival = with_creation_time(get_client_csr(&host.hostname, "rival"), after_minutes(10));
-        server.put_objects(build_hosts(1).chain([rival.clone()]).chain(build_client_csrs(1)));
+        server.put_objects(
+            build_hosts(1)
+                .chain([rival.clone()])
+                .chain(build_client_csrs(1)),
+        );
         let mut writer = Writer::load(&server, build_settings()).await;
         server.put_objects([with_condition(rival, "Approved")]);
         writer.run_until_idle().await;
@@ -190,16 +237,23 @@ fn an_approval_of_another_name_by_another_approver_is_found() {
 fn objects_that_change_faster_than_a_read_delay_no_approval() {
     for watch_lag in [Duration::ZERO, SECOND] {
         run_with_seed(0, async {
-            let (host, agent) = (HostFixture::new(0).build_host(), HostFixture::new(99).build_agent(CLUSTER_NAME));
-            let (server, mut writer) = start_controller(build_hosts(20).chain([agent.clone()])).await;
-            server.lock().faults.watch_lags = [(Kind::BareMetalHost, watch_lag), (Kind::Agent, watch_lag)].into();
+            let (host, agent) = (
+                HostFixture::new(0).build_host(),
+                HostFixture::new(99).build_agent(CLUSTER_NAME),
+            );
+            let (server, mut writer) =
+                start_controller(build_hosts(20).chain([agent.clone()])).await;
+            server.lock().faults.watch_lags =
+                [(Kind::BareMetalHost, watch_lag), (Kind::Agent, watch_lag)].into();
             let (changing_server, mut other_csrs) = (server.clone(), build_client_csrs(20).skip(1));
             tokio::task::spawn_local(async move {
                 for index in 0..100 {
                     let hostname = format!("inspected-{index}");
                     changing_server.put_objects([
                         host.clone().with_annotation("names", &hostname),
-                        agent.clone().with_field("status.inventory.hostname", format!("other-{hostname}")),
+                        agent
+                            .clone()
+                            .with_field("status.inventory.hostname", format!("other-{hostname}")),
                     ]);
                     // Their confirmations keep listing the Agents.
                     if index % 4 == 3 {
@@ -226,7 +280,8 @@ fn a_burst_shares_its_reads_and_a_backlog_needs_none() {
         assert_eq!(server.lock().approvals.len(), usize::from(HOST_COUNT));
         assert!((1..usize::from(HOST_COUNT) / 2).contains(&count_confirmations(&server)));
 
-        let (server, mut writer) = start_controller(build_hosts(HOST_COUNT).chain(build_client_csrs(HOST_COUNT))).await;
+        let (server, mut writer) =
+            start_controller(build_hosts(HOST_COUNT).chain(build_client_csrs(HOST_COUNT))).await;
         writer.run_for(3 * SECOND).await;
         assert_eq!(count_confirmations(&server), 0);
         assert_eq!(server.lock().approvals.len(), usize::from(HOST_COUNT));
@@ -239,20 +294,37 @@ fn hosts_that_fail_alike_are_reported_and_make_few_calls_until_the_cause_is_gone
     const CAUSE: &str = "exceeded quota";
     run_with_seed(0, async {
         let (server, mut writer) = start_controller(build_hosts(HOST_COUNT)).await;
-        server.lock().faults.errors.insert((CallType::Write, Kind::AdmissionRecord), (403, CAUSE));
+        server
+            .lock()
+            .faults
+            .errors
+            .insert((CallType::Write, Kind::AdmissionRecord), (403, CAUSE));
         server.put_objects(build_client_csrs(HOST_COUNT));
         writer.run_for(5 * SECOND).await;
         server.lock().calls.clear();
         writer.run_for(20 * SECOND).await;
         let call_count = count_calls(&server, |call| call.call_type != CallType::Watch);
-        assert!((20..=10 * 20).contains(&call_count), "{call_count} calls in 20 s");
-        assert_eq!(writer.controller.list_failures().count(), usize::from(HOST_COUNT));
+        assert!(
+            (20..=10 * 20).contains(&call_count),
+            "{call_count} calls in 20 s"
+        );
+        assert_eq!(
+            writer.controller.list_failures().count(),
+            usize::from(HOST_COUNT)
+        );
         let failures = server.lock().clients[0].repeated_failures.clone();
-        assert!(failures.len() == usize::from(HOST_COUNT) && failures.iter().all(|error| error.ends_with(CAUSE)));
+        assert!(
+            failures.len() == usize::from(HOST_COUNT)
+                && failures.iter().all(|error| error.ends_with(CAUSE))
+        );
 
         server.put_objects([HostFixture::new(0).build_serving_csr()]);
         writer.run_for(4 * ONE_WAY_DELAY).await;
-        assert_eq!(server.lock().approvals.len(), 1, "a first attempt is not paced");
+        assert_eq!(
+            server.lock().approvals.len(),
+            1,
+            "a first attempt is not paced"
+        );
 
         server.lock().faults.errors.clear();
         writer.run_for(5 * SECOND).await;
@@ -274,9 +346,15 @@ fn older_serving_csrs_are_approved_after_every_hosts_newest() {
                 server.put_objects([with_creation_time(csr, after_minutes(15 * (index + 1)))]);
             }
         }
-        Writer::load(&server, build_settings()).await.run_until_idle().await;
+        Writer::load(&server, build_settings())
+            .await
+            .run_until_idle()
+            .await;
         let approvals = &server.lock().approvals;
-        let is_newest: Vec<_> = approvals.iter().map(|approval| approval.csr.get_name().ends_with("-9")).collect();
+        let is_newest: Vec<_> = approvals
+            .iter()
+            .map(|approval| approval.csr.get_name().ends_with("-9"))
+            .collect();
         assert_eq!(is_newest, [vec![true; 4], vec![false; 36]].concat());
     });
 }
@@ -294,7 +372,10 @@ fn objects_from_before_a_restore_of_etcd_confirm_nothing() {
             server.lock().storage.restore_backup(backup_version);
             server.put_objects(build_client_csrs(2));
             writer.run_for(5 * SECOND).await;
-            assert_eq!(["metal-0", "metal-1"].map(|name| server.lock().is_approved(name)), [false, true]);
+            assert_eq!(
+                ["metal-0", "metal-1"].map(|name| server.lock().is_approved(name)),
+                [false, true]
+            );
         });
     }
 }
@@ -310,7 +391,10 @@ fn a_revocation_behind_a_stalled_watch_holds_a_serving_csr() {
         let csrs = [0, 1].map(|number| HostFixture::new(number).build_serving_csr());
         server.put_objects(csrs.clone());
         writer.run_for(SECOND).await;
-        assert_eq!(csrs.map(|csr| server.lock().is_approved(csr.get_name())), [false, true]);
+        assert_eq!(
+            csrs.map(|csr| server.lock().is_approved(csr.get_name())),
+            [false, true]
+        );
     });
 }
 
@@ -318,7 +402,11 @@ fn a_revocation_behind_a_stalled_watch_holds_a_serving_csr() {
 fn reads_that_take_longer_than_they_stay_valid_still_confirm() {
     run_with_seed(0, async {
         let (server, mut writer) = start_controller(build_hosts(1)).await;
-        server.lock().faults = Faults { claim_delay: 12 * SECOND, read_delay: 12 * SECOND, ..Faults::default() };
+        server.lock().faults = Faults {
+            claim_delay: 12 * SECOND,
+            read_delay: 12 * SECOND,
+            ..Faults::default()
+        };
         server.put_objects(build_client_csrs(1));
         // Reads, the claim, and the reads again.
         writer.run_for(38 * SECOND).await;
@@ -340,6 +428,9 @@ fn a_confirmation_that_keeps_expiring_is_reported() {
             writer.run_for(5 * SECOND).await;
         }
         let failures = &server.lock().clients[0].repeated_failures;
-        assert!(failures[0].contains("keeps taking over 10 s"), "{failures:?}");
+        assert!(
+            failures[0].contains("keeps taking over 10 s"),
+            "{failures:?}"
+        );
     });
 }

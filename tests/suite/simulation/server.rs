@@ -9,6 +9,7 @@ use std::{
 };
 
 use fastrand::Rng;
+use fixtures::{Edit, after_minutes, build_object, build_openshift_config};
 use futures::{StreamExt, stream::BoxStream};
 use http::{Method, Request, Response};
 use http_body_util::{BodyExt, StreamBody};
@@ -20,7 +21,6 @@ use tokio::time::{Instant, sleep, sleep_until};
 use writer::kubernetes::ApiClient;
 
 use super::storage::Storage;
-use crate::fixtures::{Edit, after_minutes, build_object, build_openshift_config};
 
 /// Of a request, a response or a watch event, without random faults.
 pub const ONE_WAY_DELAY: Duration = Duration::from_millis(50);
@@ -52,13 +52,21 @@ pub struct Faults {
 
 impl Faults {
     fn is_drawn(&mut self, percent: u8) -> bool {
-        self.random.as_mut().is_some_and(|random| random.u8(..100) < percent)
+        self.random
+            .as_mut()
+            .is_some_and(|random| random.u8(..100) < percent)
     }
 
     /// With random faults, sometimes longer than a confirmation lasts.
     fn pick_delay(&mut self, slow_percent: u8) -> Duration {
-        let max_milliseconds = if self.is_drawn(slow_percent) { 12_000 } else { 30 };
-        self.random.as_mut().map_or(ONE_WAY_DELAY, |random| Duration::from_millis(random.u64(1..max_milliseconds)))
+        let max_milliseconds = if self.is_drawn(slow_percent) {
+            12_000
+        } else {
+            30
+        };
+        self.random.as_mut().map_or(ONE_WAY_DELAY, |random| {
+            Duration::from_millis(random.u64(1..max_milliseconds))
+        })
     }
 
     fn pick_error(&mut self, call: &Call) -> Option<(u16, &'static str)> {
@@ -67,8 +75,14 @@ impl Faults {
             CallType::Confirmation => &[500, 429],
             CallType::Write => &[500, 429, 409],
         };
-        let random_error = codes.iter().find(|_| self.is_drawn(2)).map(|code| (*code, ""));
-        self.errors.get(&(call.call_type, call.kind)).copied().or(random_error)
+        let random_error = codes
+            .iter()
+            .find(|_| self.is_drawn(2))
+            .map(|code| (*code, ""));
+        self.errors
+            .get(&(call.call_type, call.kind))
+            .copied()
+            .or(random_error)
     }
 }
 
@@ -129,7 +143,9 @@ impl ServerState {
     }
 
     pub fn is_approved(&self, csr_name: &str) -> bool {
-        self.approvals.iter().any(|approval| approval.csr.get_name() == csr_name)
+        self.approvals
+            .iter()
+            .any(|approval| approval.csr.get_name() == csr_name)
     }
 
     fn answer_list(&mut self, call: &Call) -> Value {
@@ -137,13 +153,26 @@ impl ServerState {
         if call.call_type == CallType::List {
             client.watched_versions.insert(call.kind, version);
         } else if self.faults.mutation == Some(Mutation::NoConfirmation) {
-            version = client.watched_versions.get(&call.kind).copied().unwrap_or(version);
+            version = client
+                .watched_versions
+                .get(&call.kind)
+                .copied()
+                .unwrap_or(version);
         }
         let mut objects = self.storage.list_objects(call.kind, version);
-        objects.retain(|name, _| call.name.as_deref().is_none_or(|selected| selected == *name));
+        objects.retain(|name, _| {
+            call.name
+                .as_deref()
+                .is_none_or(|selected| selected == *name)
+        });
         let is_metadata_list = call.call_type == CallType::Confirmation && call.name.is_none();
-        let format_item =
-            |object: &Value| if is_metadata_list { json!({"metadata": object["metadata"]}) } else { object.clone() };
+        let format_item = |object: &Value| {
+            if is_metadata_list {
+                json!({"metadata": object["metadata"]})
+            } else {
+                object.clone()
+            }
+        };
         let items: Vec<_> = objects.into_values().map(format_item).collect();
         let mut list = json!({"metadata": {"resourceVersion": version.to_string()}});
         list["items"] = items.into();
@@ -151,14 +180,19 @@ impl ServerState {
     }
 
     fn write_record(&mut self, call: &Call, body: Value) -> Result<Value, u16> {
-        let stored = self.storage.get_object(Kind::AdmissionRecord, body.get_name());
+        let stored = self
+            .storage
+            .get_object(Kind::AdmissionRecord, body.get_name());
         let record = match (stored, &call.name) {
             (None, None) => body.with_field("metadata.namespace", call.kind.get_fixed_namespace()),
             (None, Some(_)) => return Err(404),
             (Some(mut record), Some(_))
                 if record["metadata"]["resourceVersion"] == body["metadata"]["resourceVersion"] =>
             {
-                record["data"].as_object_mut().unwrap().extend(body["data"].as_object().unwrap().clone());
+                record["data"]
+                    .as_object_mut()
+                    .unwrap()
+                    .extend(body["data"].as_object().unwrap().clone());
                 record
             }
             (Some(_), _) => return Err(409),
@@ -170,19 +204,29 @@ impl ServerState {
     }
 
     fn write_approval(&mut self, call: &Call, patch: &Value) -> Result<Value, u16> {
-        let csr = self.storage.get_object(Kind::Csr, call.name.as_ref().unwrap()).ok_or(404_u16)?;
+        let csr = self
+            .storage
+            .get_object(Kind::Csr, call.name.as_ref().unwrap())
+            .ok_or(404_u16)?;
         if patch[0]["value"] != csr["metadata"]["resourceVersion"] {
             return Err(409);
         }
         let conditions = if patch[1]["path"] == "/status/conditions/-" {
-            let mut conditions = csr["status"]["conditions"].as_array().ok_or(422_u16)?.clone();
+            let mut conditions = csr["status"]["conditions"]
+                .as_array()
+                .ok_or(422_u16)?
+                .clone();
             conditions.push(patch[1]["value"].clone());
             conditions.into()
         } else {
             patch[1]["value"].clone()
         };
         let csr = csr.with_field("status.conditions", conditions);
-        self.approvals.push(StoredApproval { csr: csr.clone(), call: call.clone(), acknowledged_at: None });
+        self.approvals.push(StoredApproval {
+            csr: csr.clone(),
+            call: call.clone(),
+            acknowledged_at: None,
+        });
         Ok(self.storage.put_object(csr))
     }
 
@@ -191,7 +235,9 @@ impl ServerState {
             return (code, json!({"message": message}));
         }
         let result = match (call.call_type, call.kind) {
-            (CallType::Write, Kind::Csr) => self.write_approval(call, &serde_json::from_slice(body).unwrap()),
+            (CallType::Write, Kind::Csr) => {
+                self.write_approval(call, &serde_json::from_slice(body).unwrap())
+            }
             (CallType::Write, _) => self.write_record(call, serde_json::from_slice(body).unwrap()),
             _ => return (200, self.answer_list(call)),
         };
@@ -211,25 +257,44 @@ type Frames = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
 fn build_response(code: u16, chunks: BoxStream<'static, String>) -> Response<Frames> {
     let frames = chunks.map(|chunk| Ok(Frame::data(chunk.into())));
-    Response::builder().status(code).body(StreamBody::new(frames.boxed())).unwrap()
+    Response::builder()
+        .status(code)
+        .body(StreamBody::new(frames.boxed()))
+        .unwrap()
 }
 
 fn get_parameter<'a>(head: &'a http::request::Parts, prefix: &str) -> Option<&'a str> {
-    head.uri.query()?.split('&').find_map(|pair| pair.strip_prefix(prefix))
+    head.uri
+        .query()?
+        .split('&')
+        .find_map(|pair| pair.strip_prefix(prefix))
 }
 
 /// `None` for a resource that is not served.
 fn parse_call(head: &http::request::Parts, sent_at: Duration, client_index: usize) -> Option<Call> {
     let segments: Vec<&str> = head.uri.path().split('/').collect();
-    let group = if segments[1] == "api" { "" } else { segments[2] };
+    let group = if segments[1] == "api" {
+        ""
+    } else {
+        segments[2]
+    };
     let (kind_index, kind) = Kind::list_api_kinds().find_map(|kind| {
         let resource = kind.get_resource();
-        let index = (resource.group == group).then(|| segments.iter().position(|segment| *segment == resource.plural));
+        let index = (resource.group == group).then(|| {
+            segments
+                .iter()
+                .position(|segment| *segment == resource.plural)
+        });
         Some((index.flatten()?, kind))
     })?;
-    let name = segments.get(kind_index + 1).copied().or(get_parameter(head, "fieldSelector=metadata.name%3D"));
-    let is_metadata_list =
-        head.headers.get("accept").is_some_and(|accept| accept.to_str().unwrap().contains("Metadata"));
+    let name = segments
+        .get(kind_index + 1)
+        .copied()
+        .or(get_parameter(head, "fieldSelector=metadata.name%3D"));
+    let is_metadata_list = head
+        .headers
+        .get("accept")
+        .is_some_and(|accept| accept.to_str().unwrap().contains("Metadata"));
     let call_type = if head.method != Method::GET {
         CallType::Write
     } else if get_parameter(head, "watch=").is_some() {
@@ -239,7 +304,13 @@ fn parse_call(head: &http::request::Parts, sent_at: Duration, client_index: usiz
     } else {
         CallType::List
     };
-    Some(Call { sent_at, client_index, call_type, kind, name: name.map(Into::into) })
+    Some(Call {
+        sent_at,
+        client_index,
+        call_type,
+        kind,
+        name: name.map(Into::into),
+    })
 }
 
 impl Server {
@@ -271,7 +342,8 @@ impl Server {
     pub fn put_objects(&self, objects: impl IntoIterator<Item = Value>) {
         for mut object in objects {
             if object["kind"] == "BareMetalHost" {
-                object["metadata"]["labels"] = json!({"cluster.x-k8s.io/cluster-name": CLUSTER_NAME});
+                object["metadata"]["labels"] =
+                    json!({"cluster.x-k8s.io/cluster-name": CLUSTER_NAME});
             }
             self.lock().storage.put_object(object);
         }
@@ -283,9 +355,13 @@ impl Server {
         self.lock().clients.push(ClientRecord::default());
         // A call goes on in its own task, so that a write can be stored after its client has
         // crashed.
-        let service =
-            tower::service_fn(move |request| tokio::spawn(server.clone().handle_request(client_index, request)));
-        (ApiClient::new(kube::Client::new(service, "default"), "simulation"), client_index)
+        let service = tower::service_fn(move |request| {
+            tokio::spawn(server.clone().handle_request(client_index, request))
+        });
+        (
+            ApiClient::new(kube::Client::new(service, "default"), "simulation"),
+            client_index,
+        )
     }
 
     async fn wait_for_network(&self) {
@@ -300,7 +376,10 @@ impl Server {
         };
         self.lock().calls.push(call.clone());
         if call.call_type == CallType::Watch {
-            let version = get_parameter(&head, "resourceVersion=").unwrap().parse().unwrap();
+            let version = get_parameter(&head, "resourceVersion=")
+                .unwrap()
+                .parse()
+                .unwrap();
             return build_response(200, self.stream_events(call, version));
         }
         let body = body.collect().await.unwrap().to_bytes();
@@ -308,8 +387,17 @@ impl Server {
         if call.call_type == CallType::Write {
             let delay = {
                 let faults = &mut self.lock().faults;
-                let claim_delay = if call.kind == Kind::AdmissionRecord { faults.claim_delay } else { Duration::ZERO };
-                claim_delay + if faults.random.is_some() { faults.pick_delay(15) } else { Duration::ZERO }
+                let claim_delay = if call.kind == Kind::AdmissionRecord {
+                    faults.claim_delay
+                } else {
+                    Duration::ZERO
+                };
+                claim_delay
+                    + if faults.random.is_some() {
+                        faults.pick_delay(15)
+                    } else {
+                        Duration::ZERO
+                    }
             };
             sleep(delay).await;
         }
@@ -321,7 +409,10 @@ impl Server {
         self.wait_for_network().await;
         if (code, call.call_type, call.kind) == (200, CallType::Write, Kind::Csr) {
             let state = &mut *self.lock();
-            let approval = state.approvals.iter_mut().find(|approval| approval.call.name == call.name);
+            let approval = state
+                .approvals
+                .iter_mut()
+                .find(|approval| approval.call.name == call.name);
             approval.unwrap().acknowledged_at = Some(state.started_at.elapsed());
         }
         build_response(code, futures::stream::iter([response.to_string()]).boxed())
@@ -329,8 +420,11 @@ impl Server {
 
     /// The events after `version`, in order, until the watch's timeout.
     fn stream_events(self, call: Call, version: usize) -> BoxStream<'static, String> {
-        let index = self.lock().storage.logs[&call.kind].events.partition_point(|event| event.version <= version);
-        let lines = futures::stream::iter(index..).then(move |index| self.clone().deliver_event(call.clone(), index));
+        let index = self.lock().storage.logs[&call.kind]
+            .events
+            .partition_point(|event| event.version <= version);
+        let lines = futures::stream::iter(index..)
+            .then(move |index| self.clone().deliver_event(call.clone(), index));
         lines.take_until(sleep(WATCH_DURATION)).boxed()
     }
 
@@ -353,8 +447,17 @@ impl Server {
             return "{\"type\":\"ERROR\",\"object\":{\"code\":410}}\n".into();
         }
         let event = &state.storage.logs[&call.kind].events[index];
-        state.clients[call.client_index].watched_versions.insert(call.kind, event.version);
-        let event_type = if event.is_deletion { "DELETED" } else { "MODIFIED" };
-        format!("{{\"type\":\"{event_type}\",\"object\":{}}}\n", event.object)
+        state.clients[call.client_index]
+            .watched_versions
+            .insert(call.kind, event.version);
+        let event_type = if event.is_deletion {
+            "DELETED"
+        } else {
+            "MODIFIED"
+        };
+        format!(
+            "{{\"type\":\"{event_type}\",\"object\":{}}}\n",
+            event.object
+        )
     }
 }

@@ -2,11 +2,10 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use fixtures::Edit;
 use rules::model::resource::Kind;
 use serde_json::Value;
 use tokio::{sync::Notify, time::Instant};
-
-use crate::fixtures::Edit;
 
 pub struct Event {
     pub version: usize,
@@ -28,19 +27,32 @@ pub struct Storage {
 }
 
 fn get_kind(object: &Value) -> Kind {
-    let group = object["apiVersion"].as_str().unwrap().rsplit_once('/').map_or("", |(group, _)| group);
+    let group = object["apiVersion"]
+        .as_str()
+        .unwrap()
+        .rsplit_once('/')
+        .map_or("", |(group, _)| group);
     Kind::from_kind_and_group(object["kind"].as_str().unwrap(), group).unwrap()
 }
 
 impl Storage {
     pub fn new() -> Self {
-        Self { version: 0, logs: Kind::list_api_kinds().map(|kind| (kind, EventLog::default())).collect() }
+        Self {
+            version: 0,
+            logs: Kind::list_api_kinds()
+                .map(|kind| (kind, EventLog::default()))
+                .collect(),
+        }
     }
 
     /// The objects of `kind` as of `version`, by name.
     pub fn list_objects(&self, kind: Kind, version: usize) -> BTreeMap<&str, &Value> {
         let mut objects = BTreeMap::new();
-        for event in self.logs[&kind].events.iter().take_while(|event| event.version <= version) {
+        for event in self.logs[&kind]
+            .events
+            .iter()
+            .take_while(|event| event.version <= version)
+        {
             if event.is_deletion {
                 objects.remove(event.object.get_name());
             } else {
@@ -51,7 +63,10 @@ impl Storage {
     }
 
     pub fn get_object(&self, kind: Kind, name: &str) -> Option<Value> {
-        let event = self.logs[&kind].events.iter().rfind(|event| event.object.get_name() == name)?;
+        let event = self.logs[&kind]
+            .events
+            .iter()
+            .rfind(|event| event.object.get_name() == name)?;
         (!event.is_deletion).then(|| event.object.clone())
     }
 
@@ -74,7 +89,12 @@ impl Storage {
 
     pub fn delete_object(&mut self, object: Value) {
         let object = self.assign_version(object);
-        self.append_event(Event { version: self.version, time: Instant::now(), is_deletion: true, object });
+        self.append_event(Event {
+            version: self.version,
+            time: Instant::now(),
+            is_deletion: true,
+            object,
+        });
     }
 
     /// Discards the events after `version`. No watch is told.

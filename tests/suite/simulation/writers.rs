@@ -32,7 +32,16 @@ struct Log {
 impl Log {
     fn connect(server: &Server) -> (Self, Clusters) {
         let (client, client_index) = server.connect();
-        (Self { server: server.clone(), client_index }, Clusters { main: client.clone(), inventory: client })
+        (
+            Self {
+                server: server.clone(),
+                client_index,
+            },
+            Clusters {
+                main: client.clone(),
+                inventory: client,
+            },
+        )
     }
 
     /// `update` also gets the time.
@@ -47,11 +56,17 @@ impl Observer for Log {
     fn on_decision(&mut self, _: &Decision) {}
 
     fn on_approval(&mut self, approval: &Approval) {
-        self.update_record(|record, _| _ = record.logged_approvals.insert(approval.name.to_string()));
+        self.update_record(|record, _| {
+            _ = record.logged_approvals.insert(approval.name.to_string());
+        });
     }
 
     fn on_unknown_result(&mut self, approval: &Approval) {
-        self.update_record(|record, _| _ = record.logged_unknown_results.insert(approval.name.to_string()));
+        self.update_record(|record, _| {
+            _ = record
+                .logged_unknown_results
+                .insert(approval.name.to_string());
+        });
     }
 
     fn on_override(&mut self, _: &Csr, _: &[Code]) {}
@@ -69,7 +84,10 @@ pub struct Writer {
 }
 
 pub fn build_settings() -> Settings {
-    Settings { cluster_names: vec![CLUSTER_NAME.into()], ..Settings::default() }
+    Settings {
+        cluster_names: vec![CLUSTER_NAME.into()],
+        ..Settings::default()
+    }
 }
 
 fn build_lookups() -> Lookups {
@@ -80,16 +98,40 @@ impl Writer {
     /// Like `run`.
     pub fn start(server: &Server) -> Self {
         let (log, clusters) = Log::connect(server);
-        Self { controller: Controller::start(&clusters, build_settings(), build_lookups(), format_summary), log }
+        Self {
+            controller: Controller::start(
+                &clusters,
+                build_settings(),
+                build_lookups(),
+                format_summary,
+            ),
+            log,
+        }
     }
 
     /// Like `approve`, up to the end of its lists.
     pub async fn load(server: &Server, settings: Settings) -> Self {
         let (log, clusters) = Log::connect(server);
         log.update_record(|record, _| record.may_recover = settings.recovery.is_some());
-        let cache = Cache::load(&clusters, settings, ListOrder::new_csrs_first()).await.unwrap();
-        let names: Vec<_> = cache.get_store().get_csrs().iter().map(|csr| csr.name.clone()).collect();
-        Self { controller: Controller::from_cache(cache, &clusters, build_lookups(), format_summary, names), log }
+        let cache = Cache::load(&clusters, settings, ListOrder::new_csrs_first())
+            .await
+            .unwrap();
+        let names: Vec<_> = cache
+            .get_store()
+            .get_csrs()
+            .iter()
+            .map(|csr| csr.name.clone())
+            .collect();
+        Self {
+            controller: Controller::from_cache(
+                cache,
+                &clusters,
+                build_lookups(),
+                format_summary,
+                names,
+            ),
+            log,
+        }
     }
 
     pub async fn run_for(&mut self, duration: Duration) {
@@ -107,19 +149,34 @@ impl Writer {
                 self.controller.run_step(&mut self.log).await;
             }
         };
-        timeout(Duration::from_mins(10), run_steps).await.expect("`approve` ends");
+        timeout(Duration::from_mins(10), run_steps)
+            .await
+            .expect("`approve` ends");
     }
 
     /// Reloads a policy with `approveClient: false`.
     pub async fn forbid_client_approvals(&mut self) {
         let policy = Policy::parse("approveClient: false").unwrap();
-        self.controller.replace_settings(Settings { policy, ..build_settings() }, build_lookups(), &mut self.log).await;
-        self.log.update_record(|record, time| record.strict_periods.push(time..Duration::MAX));
+        self.controller
+            .replace_settings(
+                Settings {
+                    policy,
+                    ..build_settings()
+                },
+                build_lookups(),
+                &mut self.log,
+            )
+            .await;
+        self.log
+            .update_record(|record, time| record.strict_periods.push(time..Duration::MAX));
     }
 
     async fn restore_default_policy(&mut self) {
-        self.controller.replace_settings(build_settings(), build_lookups(), &mut self.log).await;
-        self.log.update_record(|record, time| record.strict_periods.last_mut().unwrap().end = time);
+        self.controller
+            .replace_settings(build_settings(), build_lookups(), &mut self.log)
+            .await;
+        self.log
+            .update_record(|record, time| record.strict_periods.last_mut().unwrap().end = time);
     }
 
     pub async fn stop(mut self) {
@@ -127,7 +184,8 @@ impl Writer {
     }
 
     fn crash(self) {
-        self.log.update_record(|record, time| record.crashed_at = Some(time));
+        self.log
+            .update_record(|record, time| record.crashed_at = Some(time));
     }
 }
 
@@ -138,8 +196,18 @@ pub async fn run_unreliable_writers(server: Server, mut random: Rng, end_at: Ins
         let is_one_shot = random.u8(..3) == 0;
         let mut writer = if is_one_shot {
             sleep(pick_duration(&mut random) / 2).await;
-            let recovery = Recovery { csr_names: [LATE_CSR_NAME.into()].into(), ..Recovery::default() };
-            Writer::load(&server, Settings { recovery: random.bool().then_some(recovery), ..build_settings() }).await
+            let recovery = Recovery {
+                csr_names: [LATE_CSR_NAME.into()].into(),
+                ..Recovery::default()
+            };
+            Writer::load(
+                &server,
+                Settings {
+                    recovery: random.bool().then_some(recovery),
+                    ..build_settings()
+                },
+            )
+            .await
         } else {
             Writer::start(&server)
         };

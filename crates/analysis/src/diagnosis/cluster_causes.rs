@@ -30,7 +30,10 @@ const NODE_STARTUP_TIMEOUT: SignedDuration = SignedDuration::from_mins(2);
 
 /// `fixed_store` is `store` with the planned fixes, which may match a CSR or a Node to a host.
 pub fn list_causes(store: &Store, fixed_store: &Store, inputs: &DiagnosisInputs) -> Vec<Cause> {
-    let has_serving_csr = store.get_csrs().iter().any(|csr| csr.csr_type == CsrType::Serving);
+    let has_serving_csr = store
+        .get_csrs()
+        .iter()
+        .any(|csr| csr.csr_type == CsrType::Serving);
     let distribution = Distribution::detect(store);
     let context = Context {
         store,
@@ -47,7 +50,10 @@ pub fn list_causes(store: &Store, fixed_store: &Store, inputs: &DiagnosisInputs)
     nodes::add_causes(&context, &mut causes);
     hosts::add_causes(&context, &mut causes);
     predictions::add_causes(&context, &mut causes);
-    causes.into_causes().chain(approval_failures::describe_failures(&context)).collect()
+    causes
+        .into_causes()
+        .chain(approval_failures::describe_failures(&context))
+        .collect()
 }
 
 struct Context<'a> {
@@ -70,19 +76,35 @@ impl<'a> Context<'a> {
 
     /// The ID of the host that `name` matches, or else `name`.
     fn format_subject(&self, name: &Name) -> String {
-        let host = TrackingReader::new(self.status.store).find_hosts_by_name(name).get_only_host();
+        let host = TrackingReader::new(self.status.store)
+            .find_hosts_by_name(name)
+            .get_only_host();
         host.map_or_else(|| name.to_string(), ToString::to_string)
     }
 
     /// The Nodes of the expected hosts and those that match no host, each with its subject.
     fn list_nodes(&self) -> impl Iterator<Item = (&'a Node, String)> {
-        let hosts = self.status.hosts.iter().filter(|progress| progress.is_expected());
-        let matched = hosts.filter_map(|progress| Some((progress.node?, progress.host.to_string())));
-        matched.chain(self.status.unmatched_nodes.iter().map(|node| (*node, node.name.to_string())))
+        let hosts = self
+            .status
+            .hosts
+            .iter()
+            .filter(|progress| progress.is_expected());
+        let matched =
+            hosts.filter_map(|progress| Some((progress.node?, progress.host.to_string())));
+        matched.chain(
+            self.status
+                .unmatched_nodes
+                .iter()
+                .map(|node| (*node, node.name.to_string())),
+        )
     }
 
     /// A command of kubectl or oc for the cluster of the CSRs.
     fn format_command(&self, arguments: &str) -> String {
-        format!("{}{} {arguments}", get_cli_name(self.store), self.inputs.other_approvers.cluster_flags)
+        format!(
+            "{}{} {arguments}",
+            get_cli_name(self.store),
+            self.inputs.other_approvers.cluster_flags
+        )
     }
 }

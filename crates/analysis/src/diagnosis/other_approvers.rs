@@ -31,7 +31,8 @@ pub struct OtherApprovers {
 impl OtherApprovers {
     pub const ROLE: &str = AUTO_APPROVAL_ROLE;
     /// Whoever is bound to it has the renewals of its own name approved.
-    pub const RENEWAL_ROLE: &str = "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient";
+    pub const RENEWAL_ROLE: &str =
+        "system:certificates.k8s.io:certificatesigningrequests:selfnodeclient";
     pub const MACHINE_APPROVER_NAMESPACE: &str = "openshift-cluster-machine-approver";
     pub const MACHINE_APPROVER_CONFIG: &str = "machine-approver-config";
 }
@@ -50,7 +51,9 @@ pub fn describe_approvers(store: &Store, approvers: &OtherApprovers) -> (Vec<Cau
     let (mut causes, mut notes) = (Vec::new(), Vec::new());
     if store.settings.policy.approve_client {
         if approvers.bindings.is_none() {
-            notes.push("ClusterRoleBindings were not read; one may approve every client CSR.".into());
+            notes.push(
+                "ClusterRoleBindings were not read; one may approve every client CSR.".into(),
+            );
         }
         match describe_auto_approval(store, approvers, &program) {
             // Deleting the binding would keep every new host out.
@@ -66,7 +69,11 @@ pub fn describe_approvers(store: &Store, approvers: &OtherApprovers) -> (Vec<Cau
     (causes, notes)
 }
 
-fn describe_auto_approval(store: &Store, approvers: &OtherApprovers, program: &str) -> Option<Cause> {
+fn describe_auto_approval(
+    store: &Store,
+    approvers: &OtherApprovers,
+    program: &str,
+) -> Option<Cause> {
     let (evidence, fix, commands) = if let Some(bindings) = &approvers.bindings {
         let (name, subjects) = bindings.first()?;
         let evidence = format!(
@@ -75,19 +82,31 @@ fn describe_auto_approval(store: &Store, approvers: &OtherApprovers, program: &s
             text::format_list(subjects.iter().map(|subject| text::quote_text(subject)))
         );
         let format_command = |(name, _): &(String, _)| {
-            format!("{program} delete {}", text::quote_shell_argument(&format!("clusterrolebinding/{name}")))
+            format!(
+                "{program} delete {}",
+                text::quote_shell_argument(&format!("clusterrolebinding/{name}"))
+            )
         };
         let fix = "delete the binding, and check again after each upgrade, which may restore it:";
         (evidence, fix, bindings.iter().map(format_command).collect())
     } else {
         let csr = store.get_csrs().iter().find(|csr| is_auto_approved(csr))?;
-        let evidence = format!("The first client CSR {} has the reason AutoApproved.", csr.name);
-        let command = format!("{program} get clusterrolebindings -o wide | grep -F {AUTO_APPROVAL_ROLE}");
-        (evidence, "delete the binding that this lists:", vec![command])
+        let evidence = format!(
+            "The first client CSR {} has the reason AutoApproved.",
+            csr.name
+        );
+        let command =
+            format!("{program} get clusterrolebindings -o wide | grep -F {AUTO_APPROVAL_ROLE}");
+        (
+            evidence,
+            "delete the binding that this lists:",
+            vec![command],
+        )
     };
     Some(Cause {
         code: "OtherApprover".into(),
-        title: "kube-controller-manager approves every client CSR, so no hold has any effect".into(),
+        title: "kube-controller-manager approves every client CSR, so no hold has any effect"
+            .into(),
         hosts: list_own_hosts(store).map(ToString::to_string).collect(),
         evidence,
         fix: format!("Check that every host that will join is in the inventory. Then {fix}"),
@@ -103,21 +122,32 @@ fn is_auto_approved(csr: &Csr) -> bool {
 
 /// OpenShift's approver accepts the shared credential for any Machine that has no Node, whatever
 /// its host's requestor.
-fn describe_machine_approver(store: &Store, approvers: &OtherApprovers, program: &str) -> Option<Cause> {
+fn describe_machine_approver(
+    store: &Store,
+    approvers: &OtherApprovers,
+    program: &str,
+) -> Option<Cause> {
     let is_bypassed = |host: &&Host| {
         host.is_live()
             && host.get_record(Kind::Machine).is_some()
             && !host.accepts_shared_credential(&store.settings.policy)
     };
-    let hosts: Vec<String> = list_own_hosts(store).filter(is_bypassed).map(ToString::to_string).collect();
+    let hosts: Vec<String> = list_own_hosts(store)
+        .filter(is_bypassed)
+        .map(ToString::to_string)
+        .collect();
     let state = match approvers.is_machine_approver_disabled {
         Some(true) => return None,
         _ if hosts.is_empty() || !store.is_openshift() => return None,
         Some(false) => "does not set",
         None => "was not read, and may not set",
     };
-    let (namespace, name) = (OtherApprovers::MACHINE_APPROVER_NAMESPACE, OtherApprovers::MACHINE_APPROVER_CONFIG);
-    let config = "--from-literal=config.yaml='nodeClientCert: {disabled: true}' --dry-run=client -o yaml";
+    let (namespace, name) = (
+        OtherApprovers::MACHINE_APPROVER_NAMESPACE,
+        OtherApprovers::MACHINE_APPROVER_CONFIG,
+    );
+    let config =
+        "--from-literal=config.yaml='nodeClientCert: {disabled: true}' --dry-run=client -o yaml";
     Some(Cause {
         code: "OtherApprover".into(),
         title: "OpenShift's approver accepts the shared credential for hosts that require their \
@@ -129,7 +159,9 @@ fn describe_machine_approver(store: &Store, approvers: &OtherApprovers, program:
               and restart it:"
             .into(),
         commands: vec![
-            format!("{program} create configmap {name} -n {namespace} {config} | {program} apply -f -"),
+            format!(
+                "{program} create configmap {name} -n {namespace} {config} | {program} apply -f -"
+            ),
             format!("{program} delete pod -n {namespace} -l app=machine-approver"),
         ],
         ..Cause::default()

@@ -1,4 +1,5 @@
-//! Proposes address ranges, for held serving CSRs and for those that hosts will send once they join.
+//! Proposes address ranges, for held serving CSRs and for those that hosts will send once they
+//! join.
 
 use std::{
     cmp::Reverse,
@@ -45,10 +46,19 @@ pub(super) fn propose_ranges(state: &PlanState) -> Vec<Step> {
     let mut groups: BTreeMap<IpNet, NetworkGroup> = BTreeMap::new();
     for decision in state.list_holds(&[Code::AddressNotInInventory]) {
         for reason in decision.list_reasons() {
-            let Reason::AddressNotInInventory { address, host, .. } = reason else { continue };
+            let Reason::AddressNotInInventory { address, host, .. } = reason else {
+                continue;
+            };
             let group = groups.entry(get_network(store, *address)).or_default();
-            group.requestors.entry(*address).or_default().insert(host.to_string());
-            group.proposal.targets.push((decision.csr.name.clone(), reason.get_code()));
+            group
+                .requestors
+                .entry(*address)
+                .or_default()
+                .insert(host.to_string());
+            group
+                .proposal
+                .targets
+                .push((decision.csr.name.clone(), reason.get_code()));
         }
     }
     for (family, hosts) in list_predicted_holds(store) {
@@ -58,8 +68,10 @@ pub(super) fn propose_ranges(state: &PlanState) -> Vec<Step> {
             groups.entry(network).or_default().predicted_hosts = hosts;
         }
     }
-    let mut steps: Vec<Step> =
-        groups.into_iter().filter_map(|(network, group)| build_step(store, network, group)).collect();
+    let mut steps: Vec<Step> = groups
+        .into_iter()
+        .filter_map(|(network, group)| build_step(store, network, group))
+        .collect();
     steps.sort_by_key(|step| Reverse(step.hosts.len()));
     steps.truncate(MAX_GENERALIZATIONS);
     steps
@@ -68,8 +80,14 @@ pub(super) fn propose_ranges(state: &PlanState) -> Vec<Step> {
 fn build_step(store: &Store, network: IpNet, group: NetworkGroup) -> Option<Step> {
     // An address that several hosts request may be a VIP.
     let (shared, exclusive): (BTreeMap<_, _>, BTreeMap<_, _>) = (group.requestors.into_iter())
-        .partition(|(address, hosts)| hosts.len() > 1 || describe_protected_address(store, *address).is_some());
-    let hosts: BTreeSet<&String> = exclusive.values().flatten().chain(&group.predicted_hosts).collect();
+        .partition(|(address, hosts)| {
+            hosts.len() > 1 || describe_protected_address(store, *address).is_some()
+        });
+    let hosts: BTreeSet<&String> = exclusive
+        .values()
+        .flatten()
+        .chain(&group.predicted_hosts)
+        .collect();
     if hosts.len() < MIN_AGREEING_HOSTS {
         return None;
     }
@@ -93,19 +111,32 @@ fn build_step(store: &Store, network: IpNet, group: NetworkGroup) -> Option<Step
     let (title, evidence) = match exclusive.first_key_value() {
         Some((address, hosts)) => (
             format!("Inventory lacks the hosts' addresses in {network}"),
-            format!("Host {} requests {address}, which no host has.", text::format_list(hosts)),
+            format!(
+                "Host {} requests {address}, which no host has.",
+                text::format_list(hosts)
+            ),
         ),
         None => (
             format!("Serving CSRs will be held for addresses in {network}"),
             describe_prediction(Family::from_address(network.addr())),
         ),
     };
-    let extent =
-        if is_prediction { format!("{network}, other than its gateway and VIPs") } else { text::format_list(&ranges) };
+    let extent = if is_prediction {
+        format!("{network}, other than its gateway and VIPs")
+    } else {
+        text::format_list(&ranges)
+    };
     let is_foreign = is_outside_machine_networks(store, network.addr());
     let unverified_value = is_foreign.then(|| text::format_list(&ranges).replace(' ', ""));
-    let warning = if is_foreign { " It is in no machine network." } else { "" };
-    let proposal = Proposal { fixes: ranges.into_iter().map(Fix::AddAddressRange).collect(), ..group.proposal };
+    let warning = if is_foreign {
+        " It is in no machine network."
+    } else {
+        ""
+    };
+    let proposal = Proposal {
+        fixes: ranges.into_iter().map(Fix::AddAddressRange).collect(),
+        ..group.proposal
+    };
     Some(Step {
         hosts: hosts.into_iter().cloned().collect(),
         evidence: evidence + warning,
@@ -117,7 +148,11 @@ fn build_step(store: &Store, network: IpNet, group: NetworkGroup) -> Option<Step
 }
 
 fn build_range((start, end): Bounds) -> AddressRange {
-    if start == end { AddressRange::Cidr(start.into()) } else { AddressRange::Interval(start, end) }
+    if start == end {
+        AddressRange::Cidr(start.into())
+    } else {
+        AddressRange::Interval(start, end)
+    }
 }
 
 /// What no range in `network` may include. Some of it lies in other networks.
@@ -128,15 +163,35 @@ fn list_reserved_bounds(store: &Store, network: IpNet) -> Vec<Bounds> {
     }
     addresses.extend(get_gateway_address(network));
     addresses.extend(store.settings.flags.server_address);
-    addresses.extend(TrackingReader::new(store).get_service_addresses().unwrap_or_default());
+    addresses.extend(
+        TrackingReader::new(store)
+            .get_service_addresses()
+            .unwrap_or_default(),
+    );
     for platform in store.list_platform_objects() {
-        addresses.extend(platform.vips.iter().map(|(vip, _)| *vip).chain(platform.endpoint_address));
+        addresses.extend(
+            platform
+                .vips
+                .iter()
+                .map(|(vip, _)| *vip)
+                .chain(platform.endpoint_address),
+        );
     }
-    let reserved_ranges = store.settings.policy.reserved_addresses.iter().map(|range| match range.0 {
-        AddressRange::Cidr(reserved) => (reserved.network(), reserved.broadcast()),
-        AddressRange::Interval(start, end) => (start, end),
-    });
-    addresses.into_iter().map(|address| (address, address)).chain(reserved_ranges).collect()
+    let reserved_ranges =
+        store
+            .settings
+            .policy
+            .reserved_addresses
+            .iter()
+            .map(|range| match range.0 {
+                AddressRange::Cidr(reserved) => (reserved.network(), reserved.broadcast()),
+                AddressRange::Interval(start, end) => (start, end),
+            });
+    addresses
+        .into_iter()
+        .map(|address| (address, address))
+        .chain(reserved_ranges)
+        .collect()
 }
 
 /// The maximal ranges of `network` that overlap none of `excluded`, in ascending order.
@@ -161,15 +216,23 @@ fn subtract_ranges(network: IpNet, mut excluded: Vec<Bounds>) -> Vec<Bounds> {
 
 fn offset_address(address: IpAddr, offset: i8) -> IpAddr {
     match address {
-        IpAddr::V4(v4) => Ipv4Addr::from_bits(v4.to_bits().saturating_add_signed(offset.into())).into(),
-        IpAddr::V6(v6) => Ipv6Addr::from_bits(v6.to_bits().saturating_add_signed(offset.into())).into(),
+        IpAddr::V4(v4) => {
+            Ipv4Addr::from_bits(v4.to_bits().saturating_add_signed(offset.into())).into()
+        }
+        IpAddr::V6(v6) => {
+            Ipv6Addr::from_bits(v6.to_bits().saturating_add_signed(offset.into())).into()
+        }
     }
 }
 
 fn find_only_machine_network(store: &Store, family: Family) -> Option<IpNet> {
     let is_of_family = |network: &IpNet| Family::from_address(network.addr()) == family;
     let networks: BTreeSet<IpNet> = list_machine_networks(store).filter(is_of_family).collect();
-    if networks.len() == 1 { networks.first().copied() } else { None }
+    if networks.len() == 1 {
+        networks.first().copied()
+    } else {
+        None
+    }
 }
 
 /// For each family of the cluster, the live hosts without a Node that have no evidence for an
@@ -187,9 +250,21 @@ pub(crate) fn list_predicted_holds(store: &Store) -> Vec<(Family, Vec<String>)> 
                 && !has_address_evidence(&reader, host, family)
                 && reader.find_nodes_of_host(host).is_empty()
         };
-        (family, store.get_inventory().list_hosts().filter(lacks_address).map(Host::to_string).collect::<Vec<_>>())
+        (
+            family,
+            store
+                .get_inventory()
+                .list_hosts()
+                .filter(lacks_address)
+                .map(Host::to_string)
+                .collect::<Vec<_>>(),
+        )
     };
-    list_cluster_families(store).into_iter().map(list_hosts).filter(|(_, hosts)| !hosts.is_empty()).collect()
+    list_cluster_families(store)
+        .into_iter()
+        .map(list_hosts)
+        .filter(|(_, hosts)| !hosts.is_empty())
+        .collect()
 }
 
 /// Whether a controller has yet to write the addresses of the host's Machine.
@@ -199,7 +274,11 @@ fn gets_addresses_later(store: &Store, host: &Host) -> bool {
 }
 
 pub(crate) fn describe_prediction(family: Family) -> String {
-    let exception = if family == Family::V6 { ", unless it is EUI-64" } else { "" };
+    let exception = if family == Family::V6 {
+        ", unless it is EUI-64"
+    } else {
+        ""
+    };
     format!(
         "The cluster uses {}, and inventory has no such address. A CSR for one is held{exception}.",
         family.as_str()

@@ -30,7 +30,12 @@ impl<'a> CommandRenderer<'a> {
     pub fn new(store: &'a Store, steps: &[Step]) -> Self {
         let mut values: HashMap<&Key, (Vec<Name>, Vec<IpAddr>)> = HashMap::new();
         for fix in steps.iter().flat_map(Step::get_fixes) {
-            if let Fix::Declare { record, names, addresses } = fix {
+            if let Fix::Declare {
+                record,
+                names,
+                addresses,
+            } = fix
+            {
                 let (all_names, all_addresses) = values.entry(record).or_default();
                 all_names.extend_from_slice(names);
                 all_addresses.extend_from_slice(addresses);
@@ -38,17 +43,31 @@ impl<'a> CommandRenderer<'a> {
         }
         let mut declarations = HashMap::new();
         for host in store.get_inventory().list_hosts() {
-            if let Some((record, (names, addresses))) = values.remove_entry(&Fix::select_record(host)) {
-                declarations.insert(record.clone(), format_declaration(store, host, &names, &addresses));
+            if let Some((record, (names, addresses))) =
+                values.remove_entry(&Fix::select_record(host))
+            {
+                declarations.insert(
+                    record.clone(),
+                    format_declaration(store, host, &names, &addresses),
+                );
             }
         }
-        Self { store, declarations }
+        Self {
+            store,
+            declarations,
+        }
     }
 
     /// The declarations and Node deletions of `steps`, each once. One without a command has only
     /// its advice, which completes "If so, ...".
-    pub(crate) fn list_edits<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Vec<RemedyText> {
-        let edits = steps.into_iter().flat_map(Step::get_fixes).filter_map(|fix| self.format_edit(fix));
+    pub(crate) fn list_edits<'s>(
+        &self,
+        steps: impl IntoIterator<Item = &'s Step>,
+    ) -> Vec<RemedyText> {
+        let edits = steps
+            .into_iter()
+            .flat_map(Step::get_fixes)
+            .filter_map(|fix| self.format_edit(fix));
         let mut seen = HashSet::new();
         edits.filter(|edit| seen.insert(edit.clone())).collect()
     }
@@ -59,46 +78,82 @@ impl<'a> CommandRenderer<'a> {
             Fix::Declare { record, .. } => self.declarations.get(record).cloned(),
             Fix::DeleteNode(node) if settings.cluster_names.is_empty() => Some(RemedyText {
                 advice: "delete the Node:".into(),
-                command: Some(format!("{}{} delete node {node}", get_cli_name(self.store), settings.flags.inventory)),
+                command: Some(format!(
+                    "{}{} delete node {node}",
+                    get_cli_name(self.store),
+                    settings.flags.inventory
+                )),
             }),
             // `flags.inventory` may lead to another cluster, which could have a Node of that name.
-            Fix::DeleteNode(node) => {
-                Some(RemedyText { advice: format!("delete Node {node} in the cluster of the CSRs."), command: None })
-            }
+            Fix::DeleteNode(node) => Some(RemedyText {
+                advice: format!("delete Node {node} in the cluster of the CSRs."),
+                command: None,
+            }),
             _ => None,
         }
     }
 
     /// The annotations and Node deletions of `steps`. One without a command is a shell comment.
     pub fn list_edit_commands<'s>(&self, steps: impl IntoIterator<Item = &'s Step>) -> Vec<String> {
-        let object_steps = steps.into_iter().filter(|step| !step.get_fixes().iter().any(needs_policy_file));
+        let object_steps = steps
+            .into_iter()
+            .filter(|step| !step.get_fixes().iter().any(needs_policy_file));
         let edits = self.list_edits(object_steps).into_iter();
-        sort_names(edits.map(|edit| edit.command.unwrap_or_else(|| format!("# Now {}", edit.advice))))
+        sort_names(edits.map(|edit| {
+            edit.command
+                .unwrap_or_else(|| format!("# Now {}", edit.advice))
+        }))
     }
 
     /// The commands that apply all of `steps`, in order. The last one approves.
     pub(crate) fn list_script(&self, steps: &[Step]) -> Vec<String> {
         let flags = &self.store.settings.flags;
         let mut commands = self.list_edit_commands(steps);
-        if !steps.iter().flat_map(Step::get_fixes).any(needs_policy_file) {
-            commands.push(self.format_approval(steps, &format!("{}{}", flags.own, format_policy_flags(steps))));
+        if !steps
+            .iter()
+            .flat_map(Step::get_fixes)
+            .any(needs_policy_file)
+        {
+            commands.push(self.format_approval(
+                steps,
+                &format!("{}{}", flags.own, format_policy_flags(steps)),
+            ));
             return commands;
         }
         // The draft contains the present policy, and a redirection must not truncate that file.
-        let file = if flags.own.contains("draft-policy.yaml") { "draft-policy-2.yaml" } else { "draft-policy.yaml" };
+        let file = if flags.own.contains("draft-policy.yaml") {
+            "draft-policy-2.yaml"
+        } else {
+            "draft-policy.yaml"
+        };
         let draft_commands = [
-            format!("metal-csr-approver diagnose --draft-policy{}{} > {file}", flags.source, flags.own),
-            format!("# In {file}, remove the prefix \"#+ \" from each addition that you have checked."),
+            format!(
+                "metal-csr-approver diagnose --draft-policy{}{} > {file}",
+                flags.source, flags.own
+            ),
+            format!(
+                "# In {file}, remove the prefix \"#+ \" from each addition that you have checked."
+            ),
         ];
-        let approval = self.format_approval(steps, &format!("{} --policy {file}", flags.cluster_and_inventory));
-        draft_commands.into_iter().chain(commands).chain([approval]).collect()
+        let approval = self.format_approval(
+            steps,
+            &format!("{} --policy {file}", flags.cluster_and_inventory),
+        );
+        draft_commands
+            .into_iter()
+            .chain(commands)
+            .chain([approval])
+            .collect()
     }
 
     /// `approve` with the recovery authorization of `steps`. It waits, unless it reads a dump.
     pub fn format_approval(&self, steps: &[Step], settings_flags: &str) -> String {
         let source = &self.store.settings.flags.source;
         let mode = if source.is_empty() { " --wait" } else { source };
-        format!("metal-csr-approver approve{}{mode}{settings_flags}", format_recovery_flags(steps))
+        format!(
+            "metal-csr-approver approve{}{mode}{settings_flags}",
+            format_recovery_flags(steps)
+        )
     }
 
     /// `approve` with the recovery authorization of `steps`, if they have one.
@@ -108,13 +163,21 @@ impl<'a> CommandRenderer<'a> {
             Fix::RecoverCsr(csr_name) => {
                 // `--` keeps a CSR's name from being parsed as a flag.
                 let separator = if csr_name.starts_with('-') { " --" } else { "" };
-                format!("--recover{own_flags}{separator} {}", quote_shell_argument(csr_name))
+                format!(
+                    "--recover{own_flags}{separator} {}",
+                    quote_shell_argument(csr_name)
+                )
             }
             Fix::RecoverHost(selector) => {
                 // A Node that matches no host gets its serving certificate only in the same run.
-                let is_unmatched_node = TrackingReader::new(self.store).list_selected_hosts(selector).is_empty();
+                let is_unmatched_node = TrackingReader::new(self.store)
+                    .list_selected_hosts(selector)
+                    .is_empty();
                 let wait_flag = if is_unmatched_node { " --wait" } else { "" };
-                format!("--recover{wait_flag} --host {}{own_flags}", quote_shell_argument(selector))
+                format!(
+                    "--recover{wait_flag} --host {}{own_flags}",
+                    quote_shell_argument(selector)
+                )
             }
             _ => return None,
         };
@@ -151,7 +214,11 @@ fn format_recovery_flags(steps: &[Step]) -> String {
             _ => {}
         }
     }
-    let mut flags = String::from(if selectors.is_empty() { "" } else { " --recover" });
+    let mut flags = String::from(if selectors.is_empty() {
+        ""
+    } else {
+        " --recover"
+    });
     for selector in sort_names(selectors) {
         _ = write!(flags, " --host {}", quote_shell_argument(&selector));
     }

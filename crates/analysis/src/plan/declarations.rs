@@ -19,8 +19,12 @@ use crate::{
 };
 
 /// The codes of a serving CSR that a declaration may resolve.
-pub(super) const SAN_CODES: [Code; 4] =
-    [Code::NameNotInInventory, Code::AddressNotInInventory, Code::AddressOfAnotherHost, Code::AddressOfAnotherNode];
+pub(super) const SAN_CODES: [Code; 4] = [
+    Code::NameNotInInventory,
+    Code::AddressNotInInventory,
+    Code::AddressOfAnotherHost,
+    Code::AddressOfAnotherNode,
+];
 /// An operator cannot check more undeclared SANs than this, and no kubelet has them.
 const MAX_DECLARED_VALUES: usize = 16;
 
@@ -50,17 +54,35 @@ impl<'a> Declaration<'a> {
         let mut combined: Option<Self> = None;
         for reason in decision.list_reasons() {
             let remedy = get_confirmable_remedy(decision, reason);
-            let Some((host, names, addresses)) = list_declared_values(decision, &remedy) else { continue };
-            combined.get_or_insert(Self { host, names, addresses, codes: Vec::new() }).codes.push(reason.get_code());
+            let Some((host, names, addresses)) = list_declared_values(decision, &remedy) else {
+                continue;
+            };
+            combined
+                .get_or_insert(Self {
+                    host,
+                    names,
+                    addresses,
+                    codes: Vec::new(),
+                })
+                .codes
+                .push(reason.get_code());
         }
         combined
     }
 
     /// `None` if it must not be suggested.
     pub(super) fn into_step(self, decision: &Decision, evidence: String) -> Option<Step> {
-        let Self { host, names, addresses, codes } = self;
-        let values: Vec<String> =
-            names.iter().map(Name::to_string).chain(addresses.iter().map(IpAddr::to_string)).collect();
+        let Self {
+            host,
+            names,
+            addresses,
+            codes,
+        } = self;
+        let values: Vec<String> = names
+            .iter()
+            .map(Name::to_string)
+            .chain(addresses.iter().map(IpAddr::to_string))
+            .collect();
         if !(1..=MAX_DECLARED_VALUES).contains(&values.len())
             || find_declaration_objection(decision, host, &names, &addresses).is_some()
         {
@@ -74,18 +96,32 @@ impl<'a> Declaration<'a> {
             Code::AddressNotInInventory => "Nodes request addresses that inventory lacks",
             _ => "Nodes request addresses that another host or Node has",
         };
-        let foreign_address = addresses.iter().find(|address| is_outside_machine_networks(decision.store, **address));
-        let warning = foreign_address.map_or_default(|address| format!(" {address} is in no machine network."));
+        let foreign_address = addresses
+            .iter()
+            .find(|address| is_outside_machine_networks(decision.store, **address));
+        let warning = foreign_address
+            .map_or_default(|address| format!(" {address} is in no machine network."));
         let unverified_values = list_unverified_values(decision, &names, &addresses);
         let proposal = Proposal {
-            fixes: vec![Fix::Declare { record: Fix::select_record(host), names, addresses }],
-            targets: codes.into_iter().map(|code| (decision.csr.name.clone(), code)).collect(),
+            fixes: vec![Fix::Declare {
+                record: Fix::select_record(host),
+                names,
+                addresses,
+            }],
+            targets: codes
+                .into_iter()
+                .map(|code| (decision.csr.name.clone(), code))
+                .collect(),
         };
         Some(Step {
             hosts: vec![host.to_string()],
             evidence: evidence + &warning,
-            check: format!("Check on the console of {host} that it alone has {}.", values.join(", ")),
-            group_check: "On each host's console, check that the values declared below are its own, and no VIP.",
+            check: format!(
+                "Check on the console of {host} that it alone has {}.",
+                values.join(", ")
+            ),
+            group_check: "On each host's console, check that the values declared below are its \
+                          own, and no VIP.",
             unverified_value: (!unverified_values.is_empty()).then(|| unverified_values.join(",")),
             ..Step::new(code, title, proposal)
         })
@@ -101,12 +137,22 @@ struct HostSteps<'a> {
 }
 
 impl<'a> HostSteps<'a> {
-    fn add_declaration(&mut self, decision: &Decision<'a>, declaration: Declaration<'a>, evidence: String) {
+    fn add_declaration(
+        &mut self,
+        decision: &Decision<'a>,
+        declaration: Declaration<'a>,
+        evidence: String,
+    ) {
         let (key, name) = (declaration.host.get_key(), decision.csr.node.as_ref());
-        let Some(step) = declaration.into_step(decision, evidence) else { return };
+        let Some(step) = declaration.into_step(decision, evidence) else {
+            return;
+        };
         match self.indexes.get(key) {
             Some((index, first_name)) if *first_name == name => {
-                self.steps[*index].proposal.targets.extend(step.proposal.targets);
+                self.steps[*index]
+                    .proposal
+                    .targets
+                    .extend(step.proposal.targets);
             }
             Some(_) => {}
             None => {
@@ -123,10 +169,21 @@ pub(super) fn propose_identifications(state: &PlanState) -> Vec<Step> {
     let mut identifier = None;
     for decision in state.list_holds(&[Code::NoMatchingHost]) {
         let identifier = identifier.get_or_insert_with(|| HostIdentifier::new(state.simulation));
-        let Some(name) = &decision.csr.node else { continue };
-        let Some((host, indication)) = identifier.identify_host(decision.csr, name) else { continue };
-        let evidence = format!("{name} matches no host. It may be {host}: {}.", indication.describe());
-        steps.add_declaration(&decision, Declaration::from_unmatched_name(&decision, host), evidence);
+        let Some(name) = &decision.csr.node else {
+            continue;
+        };
+        let Some((host, indication)) = identifier.identify_host(decision.csr, name) else {
+            continue;
+        };
+        let evidence = format!(
+            "{name} matches no host. It may be {host}: {}.",
+            indication.describe()
+        );
+        steps.add_declaration(
+            &decision,
+            Declaration::from_unmatched_name(&decision, host),
+            evidence,
+        );
     }
     steps.steps
 }
@@ -135,8 +192,12 @@ pub(super) fn propose_identifications(state: &PlanState) -> Vec<Step> {
 pub(super) fn propose_declarations(state: &PlanState, codes: &[Code]) -> Vec<Step> {
     let mut steps = HostSteps::default();
     for decision in state.list_holds(codes) {
-        let Some(declaration) = Declaration::from_remedies(&decision) else { continue };
-        let reason = decision.list_reasons().find(|reason| declaration.codes.contains(&reason.get_code()));
+        let Some(declaration) = Declaration::from_remedies(&decision) else {
+            continue;
+        };
+        let reason = decision
+            .list_reasons()
+            .find(|reason| declaration.codes.contains(&reason.get_code()));
         let evidence = reason.map_or_default(|reason| format_message(&decision, reason));
         steps.add_declaration(&decision, declaration, evidence);
     }

@@ -36,14 +36,26 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
         for reason in decision.list_reasons() {
             let (name, host) = match reason {
                 Reason::UntrustedDomain { name, host } => (*name, *host),
-                Reason::NameNotInInventory { name, host } if has_label_of_host(store, name, host) => (name, *host),
+                Reason::NameNotInInventory { name, host }
+                    if has_label_of_host(store, name, host) =>
+                {
+                    (name, *host)
+                }
                 _ => continue,
             };
-            let Some(domain) = name.get_domain().and_then(Name::parse_node_name) else { continue };
+            let Some(domain) = name.get_domain().and_then(Name::parse_node_name) else {
+                continue;
+            };
             let group = groups.entry(domain).or_default();
-            group.hosts.entry(host.get_key()).or_insert_with(|| (host, name.clone()));
+            group
+                .hosts
+                .entry(host.get_key())
+                .or_insert_with(|| (host, name.clone()));
             group.target_hosts.push(host.get_key());
-            group.proposal.targets.push((decision.csr.name.clone(), reason.get_code()));
+            group
+                .proposal
+                .targets
+                .push((decision.csr.name.clone(), reason.get_code()));
         }
     }
     if state.csr_names.is_none() {
@@ -52,7 +64,11 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
     if groups.is_empty() {
         return Vec::new();
     }
-    let node_domains: HashSet<&str> = store.get_nodes().keys().filter_map(Name::get_domain).collect();
+    let node_domains: HashSet<&str> = store
+        .get_nodes()
+        .keys()
+        .filter_map(Name::get_domain)
+        .collect();
     let contested_hosts = collect_contested_hosts(store, &groups);
     let mut steps = Vec::new();
     for (domain, mut group) in groups {
@@ -66,7 +82,11 @@ pub(super) fn propose_domains(state: &PlanState) -> Vec<Step> {
         }
         if group.hosts.len() >= MIN_AGREEING_HOSTS {
             let unverified_value = (!is_used_by_node).then(|| domain.to_string());
-            steps.push(Step { unverified_value, contested_csrs, ..build_step(domain, group) });
+            steps.push(Step {
+                unverified_value,
+                contested_csrs,
+                ..build_step(domain, group)
+            });
         }
     }
     steps.sort_by_key(|step| (step.unverified_value.is_some(), Reverse(step.hosts.len())));
@@ -84,7 +104,10 @@ fn add_joined_hosts<'a>(store: &'a Store, groups: &mut BTreeMap<Name, DomainGrou
             && reader.find_nodes_of_host(host).is_empty()
         {
             let group = groups.entry(domain).or_default();
-            group.hosts.entry(host.get_key()).or_insert_with(|| (host, name.clone()));
+            group
+                .hosts
+                .entry(host.get_key())
+                .or_insert_with(|| (host, name.clone()));
         }
     }
 }
@@ -101,17 +124,30 @@ fn build_step(domain: Name, group: DomainGroup) -> Step {
     });
     let title = format!("The domain {domain} is not trusted");
     Step {
-        hosts: group.hosts.values().map(|(host, _)| host.to_string()).collect(),
+        hosts: group
+            .hosts
+            .values()
+            .map(|(host, _)| host.to_string())
+            .collect(),
         evidence,
         is_prediction,
         check: format!("Check that your DHCP or DNS assigns {domain}."),
-        ..Step::new(Code::UntrustedDomain, title, Proposal { fixes: vec![Fix::TrustDomain(domain)], ..group.proposal })
+        ..Step::new(
+            Code::UntrustedDomain,
+            title,
+            Proposal {
+                fixes: vec![Fix::TrustDomain(domain)],
+                ..group.proposal
+            },
+        )
     }
 }
 
 fn find_host_by_label<'a>(store: &'a Store, name: &Name) -> Option<&'a Host> {
     let label = Name::parse_node_name(name.get_first_label()?)?;
-    TrackingReader::new(store).find_hosts_by_name(&label).get_only_host()
+    TrackingReader::new(store)
+        .find_hosts_by_name(&label)
+        .get_only_host()
 }
 
 fn has_label_of_host(store: &Store, name: &Name, host: &Host) -> bool {
@@ -120,25 +156,44 @@ fn has_label_of_host(store: &Store, name: &Name, host: &Host) -> bool {
 
 /// The hosts that are requested or have joined under two domains, so that one requestor may be an
 /// impostor. A bare name counts as a domain of its own.
-fn collect_contested_hosts<'a>(store: &'a Store, groups: &BTreeMap<Name, DomainGroup<'a>>) -> HashSet<&'a Key> {
+fn collect_contested_hosts<'a>(
+    store: &'a Store,
+    groups: &BTreeMap<Name, DomainGroup<'a>>,
+) -> HashSet<&'a Key> {
     let is_kubelet_request = |csr: &&Csr| {
         (csr.csr_type == CsrType::Serving || csr.is_valid_client())
-            && csr.get_terminal_type().is_none_or(|condition| condition == ConditionType::Approved)
+            && csr
+                .get_terminal_type()
+                .is_none_or(|condition| condition == ConditionType::Approved)
     };
-    let requested_names = store.get_csrs().iter().filter(is_kubelet_request).filter_map(|csr| csr.node.as_ref());
+    let requested_names = store
+        .get_csrs()
+        .iter()
+        .filter(is_kubelet_request)
+        .filter_map(|csr| csr.node.as_ref());
     let node_names: BTreeSet<&Name> = requested_names.chain(store.get_nodes().keys()).collect();
     let mut contested_hosts = HashSet::new();
     let mut first_domains: HashMap<&Key, Option<&str>> = HashMap::new();
     for name in node_names {
-        let matched_host = TrackingReader::new(store).find_hosts_by_name(name).get_only_host();
-        let Some(host) = matched_host.or_else(|| find_host_by_label(store, name)) else { continue };
-        if *first_domains.entry(host.get_key()).or_insert(name.get_domain()) != name.get_domain() {
+        let matched_host = TrackingReader::new(store)
+            .find_hosts_by_name(name)
+            .get_only_host();
+        let Some(host) = matched_host.or_else(|| find_host_by_label(store, name)) else {
+            continue;
+        };
+        if *first_domains
+            .entry(host.get_key())
+            .or_insert(name.get_domain())
+            != name.get_domain()
+        {
             contested_hosts.insert(host.get_key());
         }
     }
     // A Node can also request several untrusted domains in its DNS SANs.
     let mut grouped_hosts = HashSet::new();
-    let host_keys = groups.values().flat_map(|group| group.hosts.keys().copied());
+    let host_keys = groups
+        .values()
+        .flat_map(|group| group.hosts.keys().copied());
     contested_hosts.extend(host_keys.filter(|key| !grouped_hosts.insert(*key)));
     contested_hosts
 }

@@ -27,30 +27,55 @@ fn add_target<'a, K: Ord>(
         complete_step(Step {
             hosts: vec![format_subject(decision)],
             evidence: format_message(decision, reason),
-            ..Step::new(reason.get_code(), "", Proposal { fixes: vec![fix], targets: Vec::new() })
+            ..Step::new(
+                reason.get_code(),
+                "",
+                Proposal {
+                    fixes: vec![fix],
+                    targets: Vec::new(),
+                },
+            )
         })
     });
-    step.proposal.targets.push((decision.csr.name.clone(), reason.get_code()));
+    step.proposal
+        .targets
+        .push((decision.csr.name.clone(), reason.get_code()));
 }
 
 /// Deletes the Nodes that earlier installations left behind.
 pub(super) fn propose_node_deletions(state: &PlanState) -> Vec<Step> {
     let mut steps = BTreeMap::new();
-    for decision in state.list_holds(&[Code::NodeExists, Code::NodeSilent, Code::HostAlreadyJoined]) {
+    for decision in state.list_holds(&[Code::NodeExists, Code::NodeSilent, Code::HostAlreadyJoined])
+    {
         for reason in decision.list_reasons() {
-            let Remedy::DeleteNode { host, node, needs_recovery } = get_remedy(&decision, reason) else { continue };
-            add_target(&mut steps, (node, Fix::DeleteNode(node.clone())), (&decision, reason), |mut step| {
-                if needs_recovery {
-                    step.proposal.fixes.push(Fix::RecoverHost(host.format_id()));
-                }
-                Step {
-                    title: "Nodes of an earlier installation still exist".into(),
-                    check: format!("Check that {host} was reinstalled, or replaces the machine that was Node {node}."),
-                    group_check: "Check that each host was reinstalled, or replaces the machine of the Node that is \
-                                  deleted below.",
-                    ..step
-                }
-            });
+            let Remedy::DeleteNode {
+                host,
+                node,
+                needs_recovery,
+            } = get_remedy(&decision, reason)
+            else {
+                continue;
+            };
+            add_target(
+                &mut steps,
+                (node, Fix::DeleteNode(node.clone())),
+                (&decision, reason),
+                |mut step| {
+                    if needs_recovery {
+                        step.proposal.fixes.push(Fix::RecoverHost(host.format_id()));
+                    }
+                    Step {
+                        title: "Nodes of an earlier installation still exist".into(),
+                        check: format!(
+                            "Check that {host} was reinstalled, or replaces the machine that was \
+                             Node {node}."
+                        ),
+                        group_check: "Check that each host was reinstalled, or replaces the \
+                                      machine of the Node that is deleted below.",
+                        ..step
+                    }
+                },
+            );
         }
     }
     steps.into_values().collect()
@@ -61,7 +86,12 @@ pub(super) fn propose_host_recoveries(state: &PlanState) -> Vec<Step> {
     let nodes = state.get_store().get_nodes();
     let mut steps = BTreeMap::new();
     let mut unreachable_nodes: HashSet<&Name> = HashSet::new();
-    let codes = [Code::NodeSilent, Code::JoinWindowClosed, Code::HostAlreadyJoined, Code::NoMatchingHost];
+    let codes = [
+        Code::NodeSilent,
+        Code::JoinWindowClosed,
+        Code::HostAlreadyJoined,
+        Code::NoMatchingHost,
+    ];
     for decision in state.list_holds(&codes) {
         for reason in decision.list_reasons() {
             let selector = match get_remedy(&decision, reason) {
@@ -69,11 +99,22 @@ pub(super) fn propose_host_recoveries(state: &PlanState) -> Vec<Step> {
                 Remedy::RecoverNode(name) => name.to_string(),
                 _ => continue,
             };
-            unreachable_nodes.extend(decision.csr.node.iter().filter(|name| nodes.contains_key(*name)));
-            let check = format!("Check on the console of {selector} that its kubelet sent this CSR.");
+            unreachable_nodes.extend(
+                decision
+                    .csr
+                    .node
+                    .iter()
+                    .filter(|name| nodes.contains_key(*name)),
+            );
+            let check =
+                format!("Check on the console of {selector} that its kubelet sent this CSR.");
             let group_check = "Check that these hosts are on, and that they sent these CSRs.";
             let keyed_fix = (selector.clone(), Fix::RecoverHost(selector));
-            add_target(&mut steps, keyed_fix, (&decision, reason), |step| Step { check, group_check, ..step });
+            add_target(&mut steps, keyed_fix, (&decision, reason), |step| Step {
+                check,
+                group_check,
+                ..step
+            });
         }
     }
     let title = match unreachable_nodes.len() {
@@ -81,7 +122,13 @@ pub(super) fn propose_host_recoveries(state: &PlanState) -> Vec<Step> {
         count if 2 * count > nodes.len() => "The cluster was off, and its certificates expired",
         _ => "Hosts request a new certificate, as after a long power-off",
     };
-    steps.into_values().map(|step| Step { title: title.into(), ..step }).collect()
+    steps
+        .into_values()
+        .map(|step| Step {
+            title: title.into(),
+            ..step
+        })
+        .collect()
 }
 
 /// `--recover CSR`, for the newest CSR of each host that another name has claimed.
@@ -94,8 +141,12 @@ pub(super) fn propose_csr_recoveries(state: &PlanState) -> Vec<Step> {
                 && !steps.contains_key(&subject)
             {
                 let keyed_fix = (subject.clone(), Fix::RecoverCsr(csr_name.into()));
-                let check = format!("Check on the console of {subject} that its kubelet sent this CSR.");
-                add_target(&mut steps, keyed_fix, (&decision, reason), |step| Step { check, ..step });
+                let check =
+                    format!("Check on the console of {subject} that its kubelet sent this CSR.");
+                add_target(&mut steps, keyed_fix, (&decision, reason), |step| Step {
+                    check,
+                    ..step
+                });
             }
         }
     }
@@ -105,11 +156,21 @@ pub(super) fn propose_csr_recoveries(state: &PlanState) -> Vec<Step> {
 /// Whether `steps` authorize the recovery of every live host, and of every Node that matches none.
 pub(super) fn covers_every_host(store: &Store, steps: &[Step]) -> bool {
     let selectors: HashSet<&str> = (steps.iter().flat_map(Step::get_fixes))
-        .filter_map(|fix| if let Fix::RecoverHost(selector) = fix { Some(selector.as_str()) } else { None })
+        .filter_map(|fix| {
+            if let Fix::RecoverHost(selector) = fix {
+                Some(selector.as_str())
+            } else {
+                None
+            }
+        })
         .collect();
-    let is_host_covered = |host: &Host| !host.is_live() || selectors.contains(host.format_id().as_str());
+    let is_host_covered =
+        |host: &Host| !host.is_live() || selectors.contains(host.format_id().as_str());
     let is_node_covered = |name: &Name| {
-        selectors.contains(name.as_str()) || !TrackingReader::new(store).find_hosts_by_name(name).is_empty()
+        selectors.contains(name.as_str())
+            || !TrackingReader::new(store)
+                .find_hosts_by_name(name)
+                .is_empty()
     };
     !selectors.is_empty()
         && store.get_inventory().list_hosts().all(is_host_covered)

@@ -62,8 +62,12 @@ impl Step {
 
     /// Whether it adds evidence, as opposed to deleting a Node or authorizing a recovery.
     pub fn adds_evidence(&self) -> bool {
-        let is_action =
-            |fix: &Fix| matches!(fix, Fix::DeleteNode(_) | Fix::RecoverHost(_) | Fix::RecoverCsr(_) | Fix::RecoverAll);
+        let is_action = |fix: &Fix| {
+            matches!(
+                fix,
+                Fix::DeleteNode(_) | Fix::RecoverHost(_) | Fix::RecoverCsr(_) | Fix::RecoverAll
+            )
+        };
         !self.get_fixes().iter().any(is_action)
     }
 
@@ -95,24 +99,34 @@ impl<'s> PlanState<'s, '_> {
 
     /// The holds that have one of `codes` and may support a fix, newest CSR first.
     pub(super) fn list_holds(&self, codes: &[Code]) -> impl Iterator<Item = Decision<'s>> {
-        let held = self.simulation.list_csrs(|outcome| codes.iter().any(|code| outcome.has_code(*code)));
-        let mut csrs: Vec<_> =
-            held.filter(|csr| self.csr_names.is_none_or(|names| names.contains(&csr.name))).collect();
+        let held = self
+            .simulation
+            .list_csrs(|outcome| codes.iter().any(|code| outcome.has_code(*code)));
+        let mut csrs: Vec<_> = held
+            .filter(|csr| self.csr_names.is_none_or(|names| names.contains(&csr.name)))
+            .collect();
         csrs.sort_by_key(|csr| Reverse(csr.spec.created_at));
         let store = self.get_store();
         let decisions = csrs.into_iter().map(move |csr| decide_csr(store, csr));
-        decisions.filter(|decision| is_from_kubelet(decision) && find_root_cause(decision).is_none())
+        decisions
+            .filter(|decision| is_from_kubelet(decision) && find_root_cause(decision).is_none())
     }
 }
 
 /// Whether a kubelet could have sent the CSR.
 fn is_from_kubelet(decision: &Decision) -> bool {
-    !decision.list_reasons().any(|reason| matches!(reason, Reason::InvalidCsr(_) | Reason::UnknownRequestor))
+    !decision
+        .list_reasons()
+        .any(|reason| matches!(reason, Reason::InvalidCsr(_) | Reason::UnknownRequestor))
 }
 
 /// The host's ID, or else the requested name.
 pub fn format_subject(decision: &Decision) -> String {
-    match (decision.host, &decision.candidate_hosts[..], &decision.csr.node) {
+    match (
+        decision.host,
+        &decision.candidate_hosts[..],
+        &decision.csr.node,
+    ) {
         (Some(host), ..) | (None, &[host], _) => host.to_string(),
         (None, _, Some(name)) => name.to_string(),
         (None, _, None) => "(no valid name)".into(),

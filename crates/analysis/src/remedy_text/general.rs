@@ -16,12 +16,16 @@ pub(super) fn get_advice(reason: &Reason) -> &'static str {
         Reason::InvalidDnsSan(_) | Reason::WildcardSan(_) => {
             "Correct the machine's hostname, or find out who holds this node's credential."
         }
-        Reason::ClusterNameRequired(_) => "Restart with --cluster-name NAME or --cluster-name NAMESPACE/NAME.",
+        Reason::ClusterNameRequired(_) => {
+            "Restart with --cluster-name NAME or --cluster-name NAMESPACE/NAME."
+        }
         Reason::ClusterConfigMissing(_) => {
             "During an installation, wait until the object is created. For a dump, add the output \
              of `oc get dns.config,infrastructure cluster -o yaml`."
         }
-        Reason::ApiServiceMissing => "Wait: the API server creates that Service again within seconds.",
+        Reason::ApiServiceMissing => {
+            "Wait: the API server creates that Service again within seconds."
+        }
         Reason::CredentialRevoked { .. } => {
             "If the machine was stolen, leave the CSR pending. Otherwise run credentials create \
              for the host, install the new credential and restart its kubelet."
@@ -74,7 +78,9 @@ pub(super) fn get_advice(reason: &Reason) -> &'static str {
         Reason::RequestTooEarly { .. } => {
             "A waiting kubelet creates a new CSR within 15 minutes, or at once when restarted."
         }
-        Reason::MissingCreationTime(_) => "Save the objects again with their metadata.creationTimestamp.",
+        Reason::MissingCreationTime(_) => {
+            "Save the objects again with their metadata.creationTimestamp."
+        }
         Reason::WrongRequestor { .. } => {
             "Find out who sent the CSR. If the host did, install its own credential on it and \
              restart its kubelet, or pass this CSR's name to approve --recover."
@@ -87,7 +93,9 @@ pub(super) fn get_advice(reason: &Reason) -> &'static str {
             "Declare one and the same username in each of the host's metal-csr-approver/requestor \
              annotations and in its policy entry."
         }
-        Reason::HostCredentialRequired(_) => "The host needs a credential of its own, installed on it.",
+        Reason::HostCredentialRequired(_) => {
+            "The host needs a credential of its own, installed on it."
+        }
         Reason::NameNotRecoverable(_) | Reason::AddressNotRecoverable(_) => {
             "Check on the Node's console that the value is its own. If it is, list the machine \
              with its names and addresses in the policy's hosts."
@@ -114,18 +122,24 @@ pub(super) fn get_advice(reason: &Reason) -> &'static str {
             "Check that each of the policy's dnsServers is reachable and answers for your hosts. \
              The lookup is retried."
         }
-        Reason::NoPtrRecord(_) | Reason::PtrNameOfAnotherHost { .. } | Reason::NoAddressRecord { .. } => {
+        Reason::NoPtrRecord(_)
+        | Reason::PtrNameOfAnotherHost { .. }
+        | Reason::NoAddressRecord { .. } => {
             "If DNS should have that record, add it. The lookup is retried."
         }
         Reason::NoCurrentCertificate { .. } => {
             "That is normal for a first CSR. For a renewal, check the policy's renewal CA and that \
              port 10250 of the node is reachable."
         }
-        Reason::NameOutsidePattern(_) => "Correct the machine's hostname. If it is right, widen limits.namePattern.",
+        Reason::NameOutsidePattern(_) => {
+            "Correct the machine's hostname. If it is right, widen limits.namePattern."
+        }
         Reason::AddressOutsideNetworks(_) => {
             "Correct the kubelet's addresses. If they are right, widen limits.networks."
         }
-        Reason::LifetimeTooLong { .. } => "Correct the requestor. If it is right, raise limits.maxLifetime.",
+        Reason::LifetimeTooLong { .. } => {
+            "Correct the requestor. If it is right, raise limits.maxLifetime."
+        }
         // These always have more specific advice.
         Reason::NoMatchingHost(_)
         | Reason::PlaceholderName(_)

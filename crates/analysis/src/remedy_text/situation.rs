@@ -33,21 +33,33 @@ pub(super) fn format_situational_advice<'a>(
         return Some(advice.into());
     }
     match reason {
-        Reason::InvalidCsr(ShapeError::Pkcs10(CsrError::Key(error))) => format_key_advice(decision, error),
+        Reason::InvalidCsr(ShapeError::Pkcs10(CsrError::Key(error))) => {
+            format_key_advice(decision, error)
+        }
         Reason::PlaceholderName(_) => {
             let sources = Distribution::detect(decision.store).get_hostname_sources();
-            Some(format!("Set the machine's hostname ({sources}) and restart its kubelet."))
+            Some(format!(
+                "Set the machine's hostname ({sources}) and restart its kubelet."
+            ))
         }
         Reason::NoMatchingHost(name) => Some(format_unmatched_name_advice(decision, name, remedy)),
-        Reason::NodeExists(_) | Reason::JoinWindowClosed { .. } | Reason::HostAlreadyJoined { .. } => {
-            format_existing_node_advice(decision, reason)
-        }
+        Reason::NodeExists(_)
+        | Reason::JoinWindowClosed { .. }
+        | Reason::HostAlreadyJoined { .. } => format_existing_node_advice(decision, reason),
         Reason::HostNotLive { host, .. } => get_not_live_advice(host).map(String::from),
         Reason::AmbiguousName { name, hosts } => format_name_conflict(decision, name, hosts),
-        Reason::NameOfAnotherHost { name, owners, .. } => format_name_conflict(decision, name, owners),
-        Reason::AddressOfAnotherHost { address, host, owners, .. } => {
+        Reason::NameOfAnotherHost { name, owners, .. } => {
+            format_name_conflict(decision, name, owners)
+        }
+        Reason::AddressOfAnotherHost {
+            address,
+            host,
+            owners,
+            ..
+        } => {
             let owner = owners.list_hosts().find(|owner| !owner.is_same(host))?;
-            let evidence = TrackingReader::new(decision.store).get_address_evidence(*address, owner)?;
+            let evidence =
+                TrackingReader::new(decision.store).get_address_evidence(*address, owner)?;
             let AddressEvidence::Listed(evidence) = evidence else {
                 return None;
             };
@@ -56,16 +68,29 @@ pub(super) fn format_situational_advice<'a>(
                 evidence.format_source()
             ))
         }
-        Reason::ReservedAddress { address, reservation, host } => {
-            Some(format_reserved_address_advice(decision.store, *address, *reservation, *host))
+        Reason::ReservedAddress {
+            address,
+            reservation,
+            host,
+        } => Some(format_reserved_address_advice(
+            decision.store,
+            *address,
+            *reservation,
+            *host,
+        )),
+        Reason::WrongRequestor { expected, .. } => {
+            format_wrong_requestor_advice(decision, expected)
         }
-        Reason::WrongRequestor { expected, .. } => format_wrong_requestor_advice(decision, expected),
         Reason::RequestorOfAnotherHost(owner) => format_listed_twice_advice(decision, owner),
-        Reason::HostRequestorUnknown { expected, .. } if expected.source.kind == Kind::KubeadmConfig => Some(
-            "Wait until that KubeadmConfig exists, or correct it. For a dump, add the output \
+        Reason::HostRequestorUnknown { expected, .. }
+            if expected.source.kind == Kind::KubeadmConfig =>
+        {
+            Some(
+                "Wait until that KubeadmConfig exists, or correct it. For a dump, add the output \
                  of `kubectl get kubeadmconfigs -o yaml`, which holds secrets."
-                .into(),
-        ),
+                    .into(),
+            )
+        }
         _ => None,
     }
 }
@@ -77,7 +102,9 @@ fn get_unmatched_node_advice(decision: &Decision, reason: &Reason) -> Option<&'s
             "Check on the Node's console that this address is its own. If it is, add it to the \
              policy's addressRanges."
         }
-        Reason::AddressOfAnotherNode { host, .. } | Reason::AddressOfAnotherHost { host, .. } if host.is_node() => {
+        Reason::AddressOfAnotherNode { host, .. } | Reason::AddressOfAnotherHost { host, .. }
+            if host.is_node() =>
+        {
             "Do not approve it: this node could impersonate the other machine. Correct the \
              kubelet's --node-ip, or delete the other object if it is stale."
         }
@@ -140,7 +167,9 @@ fn format_unmatched_name_advice(decision: &Decision, name: &Name, remedy: &Remed
         ),
     };
     let namespace = OPENSHIFT_CLUSTER_API_NAMESPACE;
-    if Distribution::detect(store) == Distribution::OpenShift && !store.settings.namespaces.contains(namespace) {
+    if Distribution::detect(store) == Distribution::OpenShift
+        && !store.settings.namespaces.contains(namespace)
+    {
         format!("{advice} If Cluster API manages it, also pass --inventory-namespace {namespace}.")
     } else {
         advice
@@ -163,7 +192,11 @@ fn get_no_inventory_advice(store: &Store) -> &'static str {
 
 fn format_existing_node_advice<'a>(decision: &Decision<'a>, reason: &Reason<'a>) -> Option<String> {
     let is_running = |name: &Name| {
-        decision.store.get_nodes().get(name).is_some_and(|node| node.readiness != Readiness::Unreachable)
+        decision
+            .store
+            .get_nodes()
+            .get(name)
+            .is_some_and(|node| node.readiness != Readiness::Unreachable)
             && remedy::get_stale_heartbeat_age(decision, name).is_none()
     };
     let has_running_node = || {
@@ -171,8 +204,11 @@ fn format_existing_node_advice<'a>(decision: &Decision<'a>, reason: &Reason<'a>)
             matches!(*other, Reason::NodeExists(node) | Reason::HostAlreadyJoined { node, .. } if is_running(node))
         })
     };
-    let has_previous_node =
-        || decision.list_reasons().any(|other| remedy::find_previous_node(decision, other).is_some());
+    let has_previous_node = || {
+        decision
+            .list_reasons()
+            .any(|other| remedy::find_previous_node(decision, other).is_some())
+    };
     Some(match reason {
         Reason::NodeExists(node) if !is_running(node) => {
             "The control plane is about to mark this Node unreachable, as it does within a minute \
@@ -196,10 +232,12 @@ fn get_not_live_advice(host: &Host) -> Option<&'static str> {
             "A Failed Machine cannot be corrected. If the host should join, delete the Machine so \
              that a new one provisions it again.",
         ),
-        Defect::NoMachine => {
-            Some("It is a spare, which may join only once a Machine owns it. Find out who sent the CSR.")
+        Defect::NoMachine => Some(
+            "It is a spare, which may join only once a Machine owns it. Find out who sent the CSR.",
+        ),
+        Defect::NotLive(NotLiveCause::Paused) => {
+            Some("If the host should join, remove that annotation.")
         }
-        Defect::NotLive(NotLiveCause::Paused) => Some("If the host should join, remove that annotation."),
         _ => None,
     }
 }
@@ -211,7 +249,8 @@ fn format_reserved_address_advice(
     host: Option<&Host>,
 ) -> String {
     let setting = Distribution::detect(store).get_node_ip_setting();
-    let evidence = host.and_then(|host| TrackingReader::new(store).get_address_evidence(address, host));
+    let evidence =
+        host.and_then(|host| TrackingReader::new(store).get_address_evidence(address, host));
     match (reservation, evidence) {
         (Reservation::Policy, Some(evidence)) if evidence.is_declared() => format!(
             "{address} is both listed, in {evidence}, and reserved, and reservedAddresses takes \
@@ -243,23 +282,39 @@ fn format_wrong_requestor_advice(decision: &Decision, expected: &Requestor) -> O
 
 /// A machine whose hostname was listed as a host of its own, instead of being declared on `owner`.
 fn format_listed_twice_advice(decision: &Decision, owner: &Host) -> Option<String> {
-    let listed = decision.host.filter(|host| host.is_policy_only() && host.get_requestor().is_none())?;
-    let has_no_node = TrackingReader::new(decision.store).find_nodes_of_host(owner).is_empty();
+    let listed = decision
+        .host
+        .filter(|host| host.is_policy_only() && host.get_requestor().is_none())?;
+    let has_no_node = TrackingReader::new(decision.store)
+        .find_nodes_of_host(owner)
+        .is_empty();
     (has_no_node && !owner.is_policy_only()).then(|| {
         format!(
             "The policy's host {listed} and host {owner} may be one machine. Check its hostname \
              on the console of {owner}. If they are, remove that entry, and add the name to the \
              annotation metal-csr-approver/names of {}.",
-            owner.get_machine().unwrap_or(owner.get_primary_record()).key
+            owner
+                .get_machine()
+                .unwrap_or(owner.get_primary_record())
+                .key
         )
     })
 }
 
 /// Names the declaration by which another of `owners` has `name`, if it is declared.
-fn format_name_conflict<'a>(decision: &Decision<'a>, name: &Name, owners: &HostSet<'a>) -> Option<String> {
-    let owner = owners.list_hosts().find(|owner| decision.host.is_none_or(|host| !host.is_same(owner)))?;
+fn format_name_conflict<'a>(
+    decision: &Decision<'a>,
+    name: &Name,
+    owners: &HostSet<'a>,
+) -> Option<String> {
+    let owner = owners
+        .list_hosts()
+        .find(|owner| decision.host.is_none_or(|host| !host.is_same(owner)))?;
     let evidence = TrackingReader::new(decision.store).get_name_evidence(name, owner)?;
-    let source = evidence.origin.is_declared().then(|| evidence.format_source())?;
+    let source = evidence
+        .origin
+        .is_declared()
+        .then(|| evidence.format_source())?;
     Some(format!(
         "Check which machine is {name}. {source} declares that name: remove it there if it is \
          wrong."

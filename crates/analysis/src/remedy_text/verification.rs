@@ -12,7 +12,11 @@ use crate::{
 };
 
 /// The remedy's step completes the last sentence.
-pub(super) fn format_conditional_advice(decision: &Decision, reason: &Reason, remedy: &Remedy) -> Option<String> {
+pub(super) fn format_conditional_advice(
+    decision: &Decision,
+    reason: &Reason,
+    remedy: &Remedy,
+) -> Option<String> {
     let verify_values = |host: &Host, count, noun: &str| match count {
         1 => format!("Check on the console of {host} that this {noun} is its own. If it is,"),
         _ => format!(
@@ -41,7 +45,9 @@ pub(super) fn format_conditional_advice(decision: &Decision, reason: &Reason, re
                  If it did,"
             )
         }
-        (_, Remedy::DeclareAddresses { host, addresses }) if may_be_floating_address(decision, reason) => {
+        (_, Remedy::DeclareAddresses { host, addresses })
+            if may_be_floating_address(decision, reason) =>
+        {
             format!(
                 "Do not declare a VIP or an address that moves between hosts: put a VIP in \
                  reservedAddresses and set {}. {}",
@@ -60,7 +66,9 @@ pub(super) fn format_conditional_advice(decision: &Decision, reason: &Reason, re
              a timestamp in the near future to its entry, or"
         ),
         (_, Remedy::DeclareNames { host, names }) => verify_values(host, names.len(), "name"),
-        (_, Remedy::DeclareAddresses { host, addresses }) => verify_values(host, addresses.len(), "address"),
+        (_, Remedy::DeclareAddresses { host, addresses }) => {
+            verify_values(host, addresses.len(), "address")
+        }
         (_, Remedy::RecoverHost(host)) => {
             format!("Check on the console of {host} that its kubelet sent this CSR. If it did,")
         }
@@ -74,14 +82,17 @@ pub(super) fn format_conditional_advice(decision: &Decision, reason: &Reason, re
     })
 }
 
-/// Whether the address of `reason` may be a VIP or a moving lease: another machine has had it, or the CSR has several
-/// of its family.
+/// Whether the address of `reason` may be a VIP or a moving lease: another machine has had it, or
+/// the CSR has several of its family.
 fn may_be_floating_address(decision: &Decision, reason: &Reason) -> bool {
     match reason {
         Reason::AddressOfAnotherHost { .. } | Reason::AddressOfAnotherNode { .. } => true,
-        Reason::AddressNotInInventory { address, .. } => {
-            decision.csr.parsed.addresses.iter().any(|other| other != address && other.is_ipv4() == address.is_ipv4())
-        }
+        Reason::AddressNotInInventory { address, .. } => decision
+            .csr
+            .parsed
+            .addresses
+            .iter()
+            .any(|other| other != address && other.is_ipv4() == address.is_ipv4()),
         _ => false,
     }
 }

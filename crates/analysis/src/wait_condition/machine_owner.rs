@@ -25,7 +25,10 @@ pub struct MachineOwner {
 
 /// The Machines in `store` that are not being deleted.
 pub(super) fn collect_machine_keys(store: &Store) -> HashSet<&Key> {
-    let records = store.get_inventory().list_hosts().flat_map(Host::list_records);
+    let records = store
+        .get_inventory()
+        .list_hosts()
+        .flat_map(Host::list_records);
     let machines = records.filter(|record| record.get_kind().is_machine() && !record.is_deleting());
     machines.map(|machine| &machine.key).collect()
 }
@@ -37,20 +40,32 @@ impl MachineOwner {
 
     /// Why another Machine is to come, if one is. Only a Machine in `stored_machine_keys` counts,
     /// because the wait does not cover one that its watch has yet to deliver.
-    pub(super) fn describe_pending_work(&self, stored_machine_keys: &HashSet<&Key>) -> Option<String> {
+    pub(super) fn describe_pending_work(
+        &self,
+        stored_machine_keys: &HashSet<&Key>,
+    ) -> Option<String> {
         if let Some(reason) = self.pending_topology_reason {
-            return Some(format!("{} has yet to apply its topology ({reason}).", self.format_name()));
+            return Some(format!(
+                "{} has yet to apply its topology ({reason}).",
+                self.format_name()
+            ));
         }
         let desired_count = self.desired_count;
         if desired_count == 0 {
             return None;
         }
-        let machine_count = self.machine_keys.iter().filter(|key| stored_machine_keys.contains(key)).count();
+        let machine_count = self
+            .machine_keys
+            .iter()
+            .filter(|key| stored_machine_keys.contains(key))
+            .count();
         let state = match self.up_to_date_count {
             _ if machine_count < desired_count => {
                 format!("has created {machine_count} of its {desired_count} Machines")
             }
-            _ if self.is_status_stale => "has changed, and its controller has not reconciled it yet".into(),
+            _ if self.is_status_stale => {
+                "has changed, and its controller has not reconciled it yet".into()
+            }
             Some(count) if count < desired_count => {
                 format!("is rolling out, with {count} of its {desired_count} Machines up to date")
             }

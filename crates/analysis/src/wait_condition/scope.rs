@@ -62,9 +62,18 @@ impl WaitScope {
         cluster_status: &'a ClusterStatus,
         node_progress: &'a [HostProgress],
     ) -> Vec<&'a HostProgress<'a>> {
-        let replaced_keys: HashSet<_> = node_progress.iter().map(|progress| progress.host.get_key()).collect();
-        let hosts = cluster_status.hosts.iter().filter(|progress| !replaced_keys.contains(progress.host.get_key()));
-        let (included, excluded) = (collect_subjects(&self.included), collect_subjects(&self.excluded));
+        let replaced_keys: HashSet<_> = node_progress
+            .iter()
+            .map(|progress| progress.host.get_key())
+            .collect();
+        let hosts = cluster_status
+            .hosts
+            .iter()
+            .filter(|progress| !replaced_keys.contains(progress.host.get_key()));
+        let (included, excluded) = (
+            collect_subjects(&self.included),
+            collect_subjects(&self.excluded),
+        );
         let is_included = |progress: &&HostProgress| {
             if self.is_narrowed() {
                 included.contains_progress(progress)
@@ -73,7 +82,9 @@ impl WaitScope {
             }
         };
         let hosts = hosts.chain(node_progress).filter(is_included);
-        hosts.filter(|progress| !excluded.contains_progress(progress)).collect()
+        hosts
+            .filter(|progress| !excluded.contains_progress(progress))
+            .collect()
     }
 
     /// The `--host` values whose subject is no host or Node of the cluster, one for each subject.
@@ -82,8 +93,18 @@ impl WaitScope {
             return Vec::new();
         }
         let mut present = collect_subjects(&self.excluded);
-        cluster_status.hosts.iter().for_each(|progress| present.insert_host(progress.host));
-        cluster_status.store.get_nodes().keys().for_each(|name| present.insert_node(name));
-        self.included.iter().filter(|selector| present.insert(&selector.subject)).collect()
+        cluster_status
+            .hosts
+            .iter()
+            .for_each(|progress| present.insert_host(progress.host));
+        cluster_status
+            .store
+            .get_nodes()
+            .keys()
+            .for_each(|name| present.insert_node(name));
+        self.included
+            .iter()
+            .filter(|selector| present.insert(&selector.subject))
+            .collect()
     }
 }

@@ -22,11 +22,20 @@ pub(super) fn check_not_leftover<'a>(
     host_nodes: &[&'a Node],
 ) -> RuleResult<()> {
     let (reader, csr) = (&builder.reader, builder.csr);
-    let nodes = reader.get_node(name.as_str()).into_iter().chain(host_nodes.iter().copied());
-    let Some((joined_at, node)) = nodes.filter_map(|node| Some((node.get_join_time()?, &node.name))).max() else {
+    let nodes = reader
+        .get_node(name.as_str())
+        .into_iter()
+        .chain(host_nodes.iter().copied());
+    let Some((joined_at, node)) = nodes
+        .filter_map(|node| Some((node.get_join_time()?, &node.name)))
+        .max()
+    else {
         return Ok(());
     };
-    let is_older = csr.spec.created_at.is_some_and(|created_at| created_at < joined_at);
+    let is_older = csr
+        .spec
+        .created_at
+        .is_some_and(|created_at| created_at < joined_at);
     if is_older && csr.is_well_formed_client() && validation::has_known_requestor(reader, csr) {
         return builder.ignore(IgnoreReason::Leftover { node, joined_at });
     }
@@ -46,13 +55,23 @@ pub(super) fn check_not_superseded(builder: &mut DecisionBuilder, name: &Name) -
 }
 
 fn has_successor(reader: &TrackingReader, csr: &Csr, name: &Name) -> bool {
-    let Some(abandoned_at) = csr.spec.created_at.and_then(|time| time.checked_add(KUBELET_WAIT_TIMEOUT).ok()) else {
+    let Some(abandoned_at) = csr
+        .spec
+        .created_at
+        .and_then(|time| time.checked_add(KUBELET_WAIT_TIMEOUT).ok())
+    else {
         return false;
     };
     // An approved CSR is deleted after an hour, and a pending one only after a day.
     let is_collected = |claim: &Claim| {
-        reader.get_csr(&claim.csr).is_none_or(|claimant| claimant.spec.created_at != Some(claim.csr_created))
+        reader
+            .get_csr(&claim.csr)
+            .is_none_or(|claimant| claimant.spec.created_at != Some(claim.csr_created))
     };
-    reader.find_newest_csr_from(name, &csr.spec.username, abandoned_at..=Timestamp::MAX).is_some()
-        || reader.find_recorded_claims(name).any(|claim| claim.csr_created >= abandoned_at && is_collected(claim))
+    reader
+        .find_newest_csr_from(name, &csr.spec.username, abandoned_at..=Timestamp::MAX)
+        .is_some()
+        || reader
+            .find_recorded_claims(name)
+            .any(|claim| claim.csr_created >= abandoned_at && is_collected(claim))
 }

@@ -49,17 +49,26 @@ impl ObservedStore {
     pub fn approve_csr(&self, csr_name: &str) -> Option<ApprovalResult<'_>> {
         let csr = self.get_csrs().get(csr_name)?;
         let decision = decide_csr(self, csr);
-        let (Verdict::Approve, Some(evidence), Some(node), Some(created_at)) =
-            (decision.get_verdict(), &decision.evidence, &csr.node, csr.spec.created_at)
-        else {
+        let (Verdict::Approve, Some(evidence), Some(node), Some(created_at)) = (
+            decision.get_verdict(),
+            &decision.evidence,
+            &csr.node,
+            csr.spec.created_at,
+        ) else {
             return Some(ApprovalResult::NotApproved(decision));
         };
-        let needs_client_approval = csr.csr_type == CsrType::Serving && decision.recovered_node.is_some();
+        let needs_client_approval =
+            csr.csr_type == CsrType::Serving && decision.recovered_node.is_some();
         if needs_client_approval && !TrackingReader::new(self).is_approved_in_this_run(node) {
             return Some(ApprovalResult::AwaitingClientApproval(decision));
         }
         let host = evidence.matched_host.host;
-        Some(ApprovalResult::Approved(Approved { decision, host, node, created_at }))
+        Some(ApprovalResult::Approved(Approved {
+            decision,
+            host,
+            node,
+            created_at,
+        }))
     }
 }
 
@@ -96,23 +105,36 @@ impl<'a> Approved<'a> {
     /// The requestor of a serving CSR is authenticated, and could have sent it a moment earlier. So
     /// only a revocation is confirmed for it, and it has `None` if its host has no credential.
     pub fn get_required_evidence(&self) -> Option<RequiredEvidence> {
-        let record_key = Key::from_name(Kind::AdmissionRecord, &format_record_name(&self.host.format_id()));
+        let record_key = Key::from_name(
+            Kind::AdmissionRecord,
+            &format_record_name(&self.host.format_id()),
+        );
         if !self.get_csr().is_first_client() {
-            return self.host.has_declared_requestor().then(|| RequiredEvidence {
-                keys: [record_key].into(),
-                competing_csr_keys: Vec::new(),
-                complete_kinds: Vec::new(),
-            });
+            return self
+                .host
+                .has_declared_requestor()
+                .then(|| RequiredEvidence {
+                    keys: [record_key].into(),
+                    competing_csr_keys: Vec::new(),
+                    complete_kinds: Vec::new(),
+                });
         }
         let mut keys = self.decision.evidence_keys.clone();
         // A record that the store lacks is confirmed by its creation, which fails if it exists.
-        if self.decision.store.get_admission_record(&record_key.name).is_some() {
+        if self
+            .decision
+            .store
+            .get_admission_record(&record_key.name)
+            .is_some()
+        {
             keys.insert(record_key);
         }
         Some(RequiredEvidence {
             keys,
             competing_csr_keys: self.list_competing_csr_keys(),
-            complete_kinds: Kind::list_api_kinds().filter(|kind| self.requires_complete_list(*kind)).collect(),
+            complete_kinds: Kind::list_api_kinds()
+                .filter(|kind| self.requires_complete_list(*kind))
+                .collect(),
         })
     }
 
@@ -120,8 +142,12 @@ impl<'a> Approved<'a> {
         let store = self.decision.store;
         let is_unmatched = self.decision.recovered_node.is_some();
         let username = &*self.get_csr().spec.username;
-        let own_username = self.host.get_requestor().and_then(|requestor| requestor.username.ok());
-        let is_unbound_token = username.starts_with(BOOTSTRAP_PREFIX) && own_username != Some(username);
+        let own_username = self
+            .host
+            .get_requestor()
+            .and_then(|requestor| requestor.username.ok());
+        let is_unbound_token =
+            username.starts_with(BOOTSTRAP_PREFIX) && own_username != Some(username);
         match kind {
             // An Agent names its BareMetalHost.
             Kind::Agent => true,
@@ -137,16 +163,30 @@ impl<'a> Approved<'a> {
     }
 
     fn list_competing_csr_keys(&self) -> Vec<Key> {
-        let node_keys = self.decision.evidence_keys.iter().filter(|key| key.kind == Kind::Node);
-        let other_names = node_keys.filter_map(|key| Name::parse_node_name(&key.name)).filter(|name| name != self.node);
-        let (csrs, all_times) = (self.decision.store.get_csrs(), Timestamp::MIN..=Timestamp::MAX);
+        let node_keys = self
+            .decision
+            .evidence_keys
+            .iter()
+            .filter(|key| key.kind == Kind::Node);
+        let other_names = node_keys
+            .filter_map(|key| Name::parse_node_name(&key.name))
+            .filter(|name| name != self.node);
+        let (csrs, all_times) = (
+            self.decision.store.get_csrs(),
+            Timestamp::MIN..=Timestamp::MAX,
+        );
         let find_newest_csrs = |name: Name| {
             [
                 csrs.find_newest(&name, CsrCategory::ValidClient, all_times.clone()),
                 csrs.find_newest_from(&name, &self.get_csr().spec.username, &all_times),
             ]
         };
-        let pending = other_names.flat_map(find_newest_csrs).flatten().filter(|(_, csr)| csr.is_pending());
-        pending.map(|(_, csr)| Key::from_name(Kind::Csr, &csr.name)).collect()
+        let pending = other_names
+            .flat_map(find_newest_csrs)
+            .flatten()
+            .filter(|(_, csr)| csr.is_pending());
+        pending
+            .map(|(_, csr)| Key::from_name(Kind::Csr, &csr.name))
+            .collect()
     }
 }

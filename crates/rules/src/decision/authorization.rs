@@ -26,7 +26,11 @@ pub struct RecoveryAuthorization {
 
 impl RecoveryAuthorization {
     fn new(deadline: Timestamp, source: &'static str) -> Self {
-        Self { deadline, source, names_csr: false }
+        Self {
+            deadline,
+            source,
+            names_csr: false,
+        }
     }
 }
 
@@ -38,12 +42,18 @@ pub(super) fn find_authorization(
     csr: &Csr,
     node_count: usize,
 ) -> Option<RecoveryAuthorization> {
-    if reader.get_recovery().is_some_and(|recovery| is_excluded(reader, recovery, host)) {
+    if reader
+        .get_recovery()
+        .is_some_and(|recovery| is_excluded(reader, recovery, host))
+    {
         return None;
     }
     let mut authorizations = Vec::new();
     if let Some(deadline) = &reader.get_policy().recover_until {
-        authorizations.push(RecoveryAuthorization::new(deadline.0, "policy recoverUntil"));
+        authorizations.push(RecoveryAuthorization::new(
+            deadline.0,
+            "policy recoverUntil",
+        ));
     }
     if let Some(deadline) = host.get_recovery_deadline() {
         authorizations.push(RecoveryAuthorization::new(deadline, RECOVER_ANNOTATION));
@@ -53,28 +63,38 @@ pub(super) fn find_authorization(
         && is_included(reader, recovery, host)
     {
         let names_csr = !recovery.csr_names.is_empty();
-        authorizations.push(RecoveryAuthorization { deadline: Timestamp::MAX, source: RECOVER_FLAG, names_csr });
+        authorizations.push(RecoveryAuthorization {
+            deadline: Timestamp::MAX,
+            source: RECOVER_FLAG,
+            names_csr,
+        });
     }
     // Of two Nodes that match the host, one may be another machine's.
     if node_count <= 1 && is_exclusive_requestor(reader, host, &csr.spec.username) {
         authorizations.push(RecoveryAuthorization::new(Timestamp::MAX, HOST_CREDENTIAL));
     }
-    authorizations.into_iter().max_by_key(|authorization| (authorization.deadline, authorization.names_csr))
+    authorizations
+        .into_iter()
+        .max_by_key(|authorization| (authorization.deadline, authorization.names_csr))
 }
 
 /// A `--host` must select `host` alone.
 fn is_included(reader: &TrackingReader, recovery: &Recovery, host: &Host) -> bool {
-    let selects_only_host = |selector| matches!(reader.list_selected_hosts(selector)[..], [only] if only.is_same(host));
-    recovery.hosts.is_empty() || list_possible_selectors(&recovery.hosts, host).any(selects_only_host)
+    let selects_only_host =
+        |selector| matches!(reader.list_selected_hosts(selector)[..], [only] if only.is_same(host));
+    recovery.hosts.is_empty()
+        || list_possible_selectors(&recovery.hosts, host).any(selects_only_host)
 }
 
 /// An `--except` need only be able to mean `host`. It withholds every authorization.
 pub(super) fn is_excluded(reader: &TrackingReader, recovery: &Recovery, host: &Host) -> bool {
-    list_possible_selectors(&recovery.excluded_hosts, host).any(|selector| reader.may_select_host(selector, host))
+    list_possible_selectors(&recovery.excluded_hosts, host)
+        .any(|selector| reader.may_select_host(selector, host))
 }
 
 /// Whether `host` declares `username`, and no other host has it.
 fn is_exclusive_requestor(reader: &TrackingReader, host: &Host, username: &str) -> bool {
-    host.get_requestor().is_some_and(|own| own.is_declared() && own.username == Ok(username))
+    host.get_requestor()
+        .is_some_and(|own| own.is_declared() && own.username == Ok(username))
         && reader.list_requestor_hosts(username).nth(1).is_none()
 }

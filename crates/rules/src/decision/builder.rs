@@ -69,7 +69,10 @@ impl<'a> DecisionBuilder<'a> {
     }
 
     /// Passes only if `reasons` is empty.
-    pub(super) fn hold_if_any(&mut self, reasons: impl IntoIterator<Item = Reason<'a>>) -> RuleResult<()> {
+    pub(super) fn hold_if_any(
+        &mut self,
+        reasons: impl IntoIterator<Item = Reason<'a>>,
+    ) -> RuleResult<()> {
         let mut result = Ok(());
         for reason in reasons {
             result = self.hold(reason);
@@ -78,7 +81,10 @@ impl<'a> DecisionBuilder<'a> {
     }
 
     /// Never passes, even if `reasons` is empty.
-    pub(super) fn hold_for_all<T>(&mut self, reasons: impl IntoIterator<Item = Reason<'a>>) -> RuleResult<T> {
+    pub(super) fn hold_for_all<T>(
+        &mut self,
+        reasons: impl IntoIterator<Item = Reason<'a>>,
+    ) -> RuleResult<T> {
         self.hold_if_any(reasons).and(Err(NotPassed))
     }
 
@@ -98,15 +104,22 @@ impl<'a> DecisionBuilder<'a> {
         }
     }
 
-    pub(super) fn build_decision(self, store: &'a Store, result: RuleResult<Evidence<'a>>) -> Decision<'a> {
+    pub(super) fn build_decision(
+        self,
+        store: &'a Store,
+        result: RuleResult<Evidence<'a>>,
+    ) -> Decision<'a> {
         let is_held = result.is_err() && self.ignore_reason.is_none();
         debug_assert!(self.ignore_reason.is_some() || is_held == self.has_reasons());
         let evidence_keys = match &result {
-            Ok(evidence) if self.csr.is_first_client() => self.reader.list_evidence_keys(evidence.matched_host.host),
+            Ok(evidence) if self.csr.is_first_client() => {
+                self.reader.list_evidence_keys(evidence.matched_host.host)
+            }
             _ => BTreeSet::new(),
         };
         let (dependencies, required_lookups) = self.reader.finish();
-        let count_omitted = |hashes: &HashSet<u64>| hashes.len().saturating_sub(MAX_REASONS_PER_CODE);
+        let count_omitted =
+            |hashes: &HashSet<u64>| hashes.len().saturating_sub(MAX_REASONS_PER_CODE);
         Decision {
             store,
             csr: self.csr,
@@ -117,7 +130,11 @@ impl<'a> DecisionBuilder<'a> {
             omitted_reason_count: self.reason_hashes.values().map(count_omitted).sum(),
             ignore_reason: self.ignore_reason,
             dependencies,
-            required_lookups: if is_held { required_lookups } else { Vec::new() },
+            required_lookups: if is_held {
+                required_lookups
+            } else {
+                Vec::new()
+            },
             evidence_keys,
             recovery_source: self.recovery_source,
             undeclared_sans: self.undeclared_sans,

@@ -61,11 +61,16 @@ pub enum PassedCheck<'a> {
 }
 
 impl PassedCheck<'_> {
-    /// Whether it is part of why this host may have this certificate. An approval's message lists these.
+    /// Whether it is part of why this host may have this certificate. An approval's message lists
+    /// these.
     pub fn is_evidence(&self) -> bool {
         !matches!(
             self,
-            Self::Requestor | Self::WellFormed | Self::HostLive(_) | Self::NotJoined(_) | Self::NotClaimed(_)
+            Self::Requestor
+                | Self::WellFormed
+                | Self::HostLive(_)
+                | Self::NotJoined(_)
+                | Self::NotClaimed(_)
         )
     }
 }
@@ -110,9 +115,15 @@ impl fmt::Display for EvidenceSource<'_> {
             Self::InventoryName(evidence) => write!(f, "matches {evidence}"),
             Self::InventoryAddress(evidence) => evidence.fmt(f),
             Self::AddressRange(range) => write!(f, "policy addressRanges {range}"),
-            Self::PtrRecord(matched) => write!(f, "matches {} (PTR of {})", matched.name, matched.address),
+            Self::PtrRecord(matched) => {
+                write!(f, "matches {} (PTR of {})", matched.name, matched.address)
+            }
             Self::AddressRecord { name, address } => {
-                write!(f, "DNS {} of {name}", Family::from_address(*address).get_record_type())
+                write!(
+                    f,
+                    "DNS {} of {name}",
+                    Family::from_address(*address).get_record_type()
+                )
             }
             Self::EgressIp(name) => write!(f, "EgressIP {name} status.items"),
             Self::NodeStatus => f.write_str("the Node's status.addresses, unverified"),

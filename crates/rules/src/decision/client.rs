@@ -58,7 +58,11 @@ pub(super) fn check_client_csr<'a>(
             abandoned::check_not_superseded(builder, name)?;
             Admission::RecoveredNode(name_claim::check_record(builder, matched.host)?)
         }
-        Some(matched) => check_host_rules(builder, &ClientContext::new(builder, matched.host, name), name)?,
+        Some(matched) => check_host_rules(
+            builder,
+            &ClientContext::new(builder, matched.host, name),
+            name,
+        )?,
         None => {
             abandoned::check_not_leftover(builder, name, &[])?;
             abandoned::check_not_superseded(builder, name)?;
@@ -89,7 +93,12 @@ fn check_host_rules<'a>(
     let occasion = check_occasion(builder, context, name, created_at);
     let only_name = name_claim::check_name_claim(builder, context, name);
     lookups?;
-    Ok(Admission::Host { live_host: live_host?, occasion: occasion?, only_name: only_name?, requestor: requestor? })
+    Ok(Admission::Host {
+        live_host: live_host?,
+        occasion: occasion?,
+        only_name: only_name?,
+        requestor: requestor?,
+    })
 }
 
 fn check_live_host<'a>(
@@ -98,7 +107,10 @@ fn check_live_host<'a>(
     name: &'a Name,
 ) -> RuleResult<LiveHost> {
     if !context.host.is_live() {
-        return builder.hold(Reason::HostNotLive { name, host: context.host });
+        return builder.hold(Reason::HostNotLive {
+            name,
+            host: context.host,
+        });
     }
     builder.add_passed_check(PassedCheck::HostLive(context.host));
     Ok(LiveHost)
@@ -110,7 +122,9 @@ fn check_occasion<'a>(
     name: &Name,
     created_at: Timestamp,
 ) -> RuleResult<Occasion> {
-    if let Some(authorization) = find_required_authorization(&builder.reader, context, name, created_at) {
+    if let Some(authorization) =
+        find_required_authorization(&builder.reader, context, name, created_at)
+    {
         builder.recovery_source = Some(authorization.source);
         builder.add_passed_check(PassedCheck::Recovery(authorization.source));
         return Ok(Occasion::Recovery(authorization));
@@ -127,8 +141,14 @@ fn find_required_authorization<'a>(
     name: &Name,
     created_at: Timestamp,
 ) -> Option<RecoveryAuthorization> {
-    let is_covered = context.get_authorized_times(reader, name)?.contains(&created_at);
-    let is_first_join =
-        existing_node::is_unjoined(reader, context, name) && join_window::is_in_time(reader, context, name, created_at);
-    if is_covered && !is_first_join { context.authorization } else { None }
+    let is_covered = context
+        .get_authorized_times(reader, name)?
+        .contains(&created_at);
+    let is_first_join = existing_node::is_unjoined(reader, context, name)
+        && join_window::is_in_time(reader, context, name, created_at);
+    if is_covered && !is_first_join {
+        context.authorization
+    } else {
+        None
+    }
 }

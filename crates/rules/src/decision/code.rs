@@ -3,7 +3,18 @@
 use serde::Serialize;
 
 /// Stable: it is the Event reason, the metric label and a heading in `docs/reasons.md`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, strum::Display, strum::EnumIter, strum::IntoStaticStr)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Hash,
+    Serialize,
+    strum::Display,
+    strum::EnumIter,
+    strum::IntoStaticStr,
+)]
 pub enum Code {
     UnknownRequestor,
     MalformedRequest,

@@ -3,7 +3,8 @@
 use super::Reason;
 use crate::{inventory::Host, model::name::Name, store::TrackingReader};
 
-/// The reason, if `name` is a placeholder or is reserved. `requestor_host` is for the remedy of a SAN.
+/// The reason, if `name` is a placeholder or is reserved. `requestor_host` is for the remedy of a
+/// SAN.
 pub(super) fn check_forbidden_name<'a>(
     reader: &TrackingReader<'a>,
     name: &Name,
@@ -14,7 +15,11 @@ pub(super) fn check_forbidden_name<'a>(
     }
     let reservation = reader.get_name_reservation(name)?;
     let host = requestor_host.or_else(|| reader.find_hosts_by_name(name).get_only_host());
-    Some(Reason::ReservedName { name: name.clone(), reservation, host })
+    Some(Reason::ReservedName {
+        name: name.clone(),
+        reservation,
+        host,
+    })
 }
 
 pub(super) fn is_allowed_name(reader: &TrackingReader, name: &Name) -> bool {

@@ -22,10 +22,18 @@ impl<'a> HostNodes<'a> {
     /// For a CSR that requests `name`. A Node or a claim under a PTR name is the host's too. Only
     /// an unmatched name can be one, so DNS is queried only while such a name exists.
     pub(super) fn find(reader: &TrackingReader<'a>, host: &'a Host, name: &Name) -> Self {
-        let needs_ptr_names = reader.has_unmatched_names() || reader.find_hosts_by_name(name).is_empty();
-        let (ptr_names, lookup_reason) =
-            if needs_ptr_names { lookup_evidence::list_ptr_name_variants(reader, host) } else { Default::default() };
-        Self { nodes: reader.find_matching_nodes(host, &ptr_names), ptr_names, lookup_reason }
+        let needs_ptr_names =
+            reader.has_unmatched_names() || reader.find_hosts_by_name(name).is_empty();
+        let (ptr_names, lookup_reason) = if needs_ptr_names {
+            lookup_evidence::list_ptr_name_variants(reader, host)
+        } else {
+            Default::default()
+        };
+        Self {
+            nodes: reader.find_matching_nodes(host, &ptr_names),
+            ptr_names,
+            lookup_reason,
+        }
     }
 
     /// Whether `node` matches neither this host nor, by inventory, any other.
@@ -39,8 +47,8 @@ impl<'a> HostNodes<'a> {
         self.is_unmatched(reader, node) && !is_provisioned_after(reader, host, node)
     }
 
-    /// The first unmatched Node that passes `filter` and may be `host`: its `nodeRef`, one that reports
-    /// its address, or one that has its bare hostname under an untrusted domain.
+    /// The first unmatched Node that passes `filter` and may be `host`: its `nodeRef`, one that
+    /// reports its address, or one that has its bare hostname under an untrusted domain.
     pub(super) fn find_unknown_node(
         &self,
         reader: &TrackingReader<'a>,
@@ -53,7 +61,9 @@ impl<'a> HostNodes<'a> {
             return Some((node, NodeLink::NodeRef));
         }
         for address in reader.list_host_addresses(host) {
-            let mut nodes = reader.list_nodes_by_address(address).filter_map(|name| reader.get_node(name.as_str()));
+            let mut nodes = reader
+                .list_nodes_by_address(address)
+                .filter_map(|name| reader.get_node(name.as_str()));
             if let Some(node) = nodes.find(is_candidate) {
                 return Some((node, NodeLink::Address(address)));
             }
@@ -61,16 +71,28 @@ impl<'a> HostNodes<'a> {
         if !self.nodes.is_empty() {
             return None;
         }
-        let bare_names = host.list_names().map(|name| name.value).filter(|name| name.get_domain().is_none());
-        let node = bare_names.flat_map(|name| reader.list_nodes_by_label(name.as_str())).find(is_candidate)?;
+        let bare_names = host
+            .list_names()
+            .map(|name| name.value)
+            .filter(|name| name.get_domain().is_none());
+        let node = bare_names
+            .flat_map(|name| reader.list_nodes_by_label(name.as_str()))
+            .find(is_candidate)?;
         Some((node, NodeLink::FirstLabel))
     }
 }
 
 /// Whether the BareMetalHost or the Agent of `host` shows an installation that began after `node`
 /// was created.
-pub(super) fn is_provisioned_after<'a>(reader: &TrackingReader<'a>, host: &'a Host, node: &Node) -> bool {
-    match (host.get_provisioning_time(reader.get_policy().join_window.0), node.created_at) {
+pub(super) fn is_provisioned_after<'a>(
+    reader: &TrackingReader<'a>,
+    host: &'a Host,
+    node: &Node,
+) -> bool {
+    match (
+        host.get_provisioning_time(reader.get_policy().join_window.0),
+        node.created_at,
+    ) {
         (Some(provisioned_at), Some(created_at)) => provisioned_at > created_at,
         _ => false,
     }
@@ -82,5 +104,8 @@ pub fn find_host_nodes<'a>(reader: &TrackingReader<'a>, host: &'a Host) -> Vec<&
     if !nodes.is_empty() || !reader.has_unmatched_names() {
         return nodes;
     }
-    reader.find_matching_nodes(host, &lookup_evidence::list_ptr_name_variants(reader, host).0)
+    reader.find_matching_nodes(
+        host,
+        &lookup_evidence::list_ptr_name_variants(reader, host).0,
+    )
 }

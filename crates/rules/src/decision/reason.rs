@@ -19,7 +19,8 @@ use crate::{
     store::{EgressAssignment, HostSet, Reservation},
 };
 
-/// Evidence that may change while the hold stays the same, such as a time. `Decision::hash_reasons` skips it.
+/// Evidence that may change while the hold stays the same, such as a time. `Decision::hash_reasons`
+/// skips it.
 #[derive(Clone, Copy)]
 pub struct Unhashed<T>(pub T);
 
@@ -138,7 +139,8 @@ pub enum Reason<'a> {
 
     /// A DNS SAN of a recovered Node, other than its name.
     NameNotRecoverable(Name),
-    /// It was not the recovered Node's first `InternalIP` of its family when this run first read it.
+    /// It was not the recovered Node's first `InternalIP` of its family when this run first read
+    /// it.
     AddressNotRecoverable(IpAddr),
 
     /// The requestor's host has `node` too, and the requestor's own Node is not the older.
@@ -160,7 +162,8 @@ pub enum Reason<'a> {
         address: IpAddr,
         host: &'a Host,
     },
-    /// `is_declared` is whether the owners declare the address, so that declaring it on `host` would not help.
+    /// `is_declared` is whether the owners declare the address, so that declaring it on `host`
+    /// would not help.
     AddressOfAnotherHost {
         address: IpAddr,
         host: &'a Host,
@@ -246,20 +249,24 @@ impl Reason<'_> {
             Self::UnknownRequestor => Code::UnknownRequestor,
             Self::InvalidDnsSan(_) => Code::MalformedRequest,
             Self::InvalidCsr(error) => match error {
-                ShapeError::InvalidField(_) | ShapeError::Pkcs10(CsrError::Encoding(_)) => Code::MalformedRequest,
+                ShapeError::InvalidField(_) | ShapeError::Pkcs10(CsrError::Encoding(_)) => {
+                    Code::MalformedRequest
+                }
                 ShapeError::Pkcs10(CsrError::BadSignature) => Code::BadSignature,
                 ShapeError::Pkcs10(CsrError::Key(_)) => Code::UnsupportedKey,
                 ShapeError::Pkcs10(CsrError::Subject(_)) => Code::WrongSubject,
-                ShapeError::Pkcs10(CsrError::Extension(_)) | ShapeError::ClientSans => Code::UnexpectedExtension,
+                ShapeError::Pkcs10(CsrError::Extension(_)) | ShapeError::ClientSans => {
+                    Code::UnexpectedExtension
+                }
                 ShapeError::WrongUsages => Code::WrongUsages,
                 ShapeError::MissingSans => Code::MissingSans,
                 ShapeError::RequestorMismatch => Code::RequestorMismatch,
             },
             Self::ClusterNameRequired(_) => Code::ClusterNameRequired,
             Self::ClusterConfigMissing(_) | Self::ApiServiceMissing => Code::ClusterConfigMissing,
-            Self::InvalidPlatformObject(_) | Self::MissingCreationTime(_) | Self::InvalidAdmissionRecord { .. } => {
-                Code::UnreadableObject
-            }
+            Self::InvalidPlatformObject(_)
+            | Self::MissingCreationTime(_)
+            | Self::InvalidAdmissionRecord { .. } => Code::UnreadableObject,
             Self::PlaceholderName(_) => Code::PlaceholderName,
             Self::ReservedName { .. } | Self::WildcardSan(_) => Code::ReservedName,
             Self::NoMatchingHost(_) => Code::NoMatchingHost,
@@ -284,18 +291,24 @@ impl Reason<'_> {
             Self::HostRequestorUnknown { .. } => Code::HostRequestorUnknown,
             Self::HostCredentialRequired(_) => Code::HostCredentialRequired,
             Self::CredentialRevoked { .. } => Code::CredentialRevoked,
-            Self::NameNotInInventory { .. } | Self::NameNotRecoverable(_) => Code::NameNotInInventory,
+            Self::NameNotInInventory { .. } | Self::NameNotRecoverable(_) => {
+                Code::NameNotInInventory
+            }
             Self::NameOfAnotherHost { .. } => Code::NameOfAnotherHost,
             Self::NameOfAnotherNode(_) => Code::NameOfAnotherNode,
-            Self::AddressNotInInventory { .. } | Self::AddressNotRecoverable(_) => Code::AddressNotInInventory,
+            Self::AddressNotInInventory { .. } | Self::AddressNotRecoverable(_) => {
+                Code::AddressNotInInventory
+            }
             Self::AddressOfAnotherHost { .. } => Code::AddressOfAnotherHost,
-            Self::AddressOfAnotherNode { .. } | Self::EgressAddress { .. } => Code::AddressOfAnotherNode,
+            Self::AddressOfAnotherNode { .. } | Self::EgressAddress { .. } => {
+                Code::AddressOfAnotherNode
+            }
             Self::ReservedAddress { .. } => Code::ReservedAddress,
             Self::LookupPending => Code::LookupPending,
             Self::DnsNoAnswer(_) => Code::DnsNoAnswer,
-            Self::NoPtrRecord(_) | Self::PtrNameOfAnotherHost { .. } | Self::NoAddressRecord { .. } => {
-                Code::DnsNoSuchName
-            }
+            Self::NoPtrRecord(_)
+            | Self::PtrNameOfAnotherHost { .. }
+            | Self::NoAddressRecord { .. } => Code::DnsNoSuchName,
             Self::NoCurrentCertificate { .. } => Code::NoCurrentCertificate,
             Self::NameOutsidePattern(_) => Code::NameOutsidePattern,
             Self::AddressOutsideNetworks(_) => Code::AddressOutsideNetworks,

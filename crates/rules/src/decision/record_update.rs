@@ -11,8 +11,8 @@ use super::Approved;
 use crate::{
     model::{
         admission_record::{
-            AdmissionState, Claim, FORMAT_VERSION, HistoryEntry, RecoveryEntry, format_admission_key,
-            format_history_key, format_record_name,
+            AdmissionState, Claim, FORMAT_VERSION, HistoryEntry, RecoveryEntry,
+            format_admission_key, format_history_key, format_record_name,
         },
         resource::{Key, Kind},
     },
@@ -44,7 +44,12 @@ pub struct RecordUpdate {
 
 impl Approved<'_> {
     /// `None` for a serving CSR. `time` and `evidence` are for the history entry.
-    pub fn build_record_update(&self, attempt: Attempt, time: Timestamp, evidence: &str) -> Option<RecordUpdate> {
+    pub fn build_record_update(
+        &self,
+        attempt: Attempt,
+        time: Timestamp,
+        evidence: &str,
+    ) -> Option<RecordUpdate> {
         let (csr, host_id) = (self.get_csr(), self.get_host().format_id());
         if !csr.is_first_client() {
             return None;
@@ -53,9 +58,10 @@ impl Approved<'_> {
         let record = self.get_decision().store.get_admission_record(&key.name);
         let previous = record.and_then(|record| record.get_claim());
         let same_name_claim = previous.filter(|claim| claim.node == *self.get_node_name());
-        let is_repeat =
-            same_name_claim.is_some_and(|claim| attempt == Attempt::Recorded || claim.csr_uid == csr.spec.uid);
-        let is_latest_created = same_name_claim.is_none_or(|claim| claim.csr_created <= self.get_creation_time());
+        let is_repeat = same_name_claim
+            .is_some_and(|claim| attempt == Attempt::Recorded || claim.csr_uid == csr.spec.uid);
+        let is_latest_created =
+            same_name_claim.is_none_or(|claim| claim.csr_created <= self.get_creation_time());
         let claim = Claim {
             node: self.get_node_name().clone(),
             csr_created: same_name_claim
@@ -71,7 +77,9 @@ impl Approved<'_> {
         if let Some(entry) = record.and_then(|record| record.unprotected_entry.as_deref()) {
             data.insert(format_admission_key(number), entry.to_owned());
         }
-        if previous.is_some_and(|previous| !is_repeat && is_latest_created && self.starts_admission(previous)) {
+        if previous.is_some_and(|previous| {
+            !is_repeat && is_latest_created && self.starts_admission(previous)
+        }) {
             number = number.wrapping_add(1);
         }
         let mut entry_keys = vec![format_history_key(claim.sequence)];
@@ -81,7 +89,14 @@ impl Approved<'_> {
         data.insert("formatVersion".into(), FORMAT_VERSION.into());
         data.insert("host".into(), host_id);
         data.insert("claim".into(), json!(claim).to_string());
-        data.insert("admission".into(), json!(AdmissionState { number, csr_created: claim.csr_created }).to_string());
+        data.insert(
+            "admission".into(),
+            json!(AdmissionState {
+                number,
+                csr_created: claim.csr_created
+            })
+            .to_string(),
+        );
         Some(RecordUpdate {
             key,
             resource_version: record.map(|record| record.resource_version.clone()),
@@ -93,16 +108,26 @@ impl Approved<'_> {
 
     /// Whether the host's Node has joined since `previous`, or may have.
     fn starts_admission(&self, previous: &Claim) -> bool {
-        let (reader, name) = (TrackingReader::new(self.get_decision().store), self.get_node_name());
-        if previous.node != *name || previous.csr_created < reader.get_join_window(self.get_host()).get_start_time() {
+        let (reader, name) = (
+            TrackingReader::new(self.get_decision().store),
+            self.get_node_name(),
+        );
+        if previous.node != *name
+            || previous.csr_created < reader.get_join_window(self.get_host()).get_start_time()
+        {
             return true;
         }
         if let Some(node) = reader.get_node(name.as_str()) {
             return node.get_unreachable_since() >= Some(previous.csr_created);
         }
         let times = previous.csr_created..=self.get_creation_time();
-        reader.find_newest_csr(name, CsrCategory::Serving, times).is_some()
-            || self.get_creation_time().duration_since(previous.csr_created) > MAX_RETRY_GAP
+        reader
+            .find_newest_csr(name, CsrCategory::Serving, times)
+            .is_some()
+            || self
+                .get_creation_time()
+                .duration_since(previous.csr_created)
+                > MAX_RETRY_GAP
     }
 
     fn build_history_entry(&self, sequence: u64, time: Timestamp, evidence: &str) -> HistoryEntry {
@@ -115,7 +140,10 @@ impl Approved<'_> {
             requestor: csr.spec.username.to_string(),
             public_key: format!("sha256:{}", HEXLOWER.encode(&csr.parsed.key_digest)),
             evidence: evidence.to_owned(),
-            recovery: recovery_source.map(|source| RecoveryEntry { source: source.into(), user: None }),
+            recovery: recovery_source.map(|source| RecoveryEntry {
+                source: source.into(),
+                user: None,
+            }),
         }
     }
 }
@@ -144,7 +172,11 @@ impl RecordUpdate {
     pub fn build_data(&self) -> BTreeMap<String, String> {
         let mut data = self.data.clone();
         if let Some(entry) = &self.entry {
-            data.extend(self.entry_keys.iter().map(|key| (key.clone(), json!(entry).to_string())));
+            data.extend(
+                self.entry_keys
+                    .iter()
+                    .map(|key| (key.clone(), json!(entry).to_string())),
+            );
         }
         data
     }

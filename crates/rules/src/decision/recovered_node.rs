@@ -10,6 +10,7 @@ use crate::{
     model::{
         csr::{Csr, CsrType},
         name::Name,
+        node::Node,
     },
     policy::settings::Recovery,
     store::TrackingReader,
@@ -20,7 +21,9 @@ const MAX_RELATED_HOSTS: usize = 8;
 
 /// Whether this run's `--recover` covers `csr`, which requests `name`.
 pub(super) fn is_authorized(reader: &TrackingReader, csr: &Csr, name: &Name) -> bool {
-    let Some(recovery) = reader.get_recovery() else { return false };
+    let Some(recovery) = reader.get_recovery() else {
+        return false;
+    };
     let is_covered = if csr.csr_type == CsrType::Serving {
         is_eligible(reader, name) && has_client_approval(reader, recovery, name)
     } else {
@@ -43,31 +46,44 @@ pub(super) fn find_record_host<'a>(reader: &TrackingReader<'a>, name: &Name) -> 
 /// live host that has it as `nodeRef` or by first label, and that has no other Node.
 pub fn find_own_host<'a>(reader: &TrackingReader<'a>, name: &Name) -> Option<&'a Host> {
     let node = reader.get_node(name.as_str())?;
-    if reader.list_related_hosts(name).nth(MAX_RELATED_HOSTS).is_some() {
+    if reader
+        .list_related_hosts(name)
+        .nth(MAX_RELATED_HOSTS)
+        .is_some()
+    {
         return None;
     }
-    let mut hosts =
-        reader.list_related_hosts(name).filter(|host| host.is_live() && !has_other_node(reader, host, name));
+    let mut hosts = reader
+        .list_related_hosts(name)
+        .filter(|host| host.is_live() && !has_other_node(reader, host, name));
     let host = hosts.next()?;
     let is_unique = hosts.all(|other| other.is_same(host));
     (is_unique && !host_nodes::is_provisioned_after(reader, host, node)).then_some(host)
 }
 
-/// Whether a Node other than `name` matches `host`, is its `nodeRef`, or is unmatched and has one of
-/// its first labels.
+/// Whether a Node other than `name` matches `host`, is its `nodeRef`, or is unmatched and has one
+/// of its first labels.
 fn has_other_node<'a>(reader: &TrackingReader<'a>, host: &'a Host, name: &Name) -> bool {
-    let referenced = host.get_node_ref().and_then(|node_name| reader.get_node(node_name));
-    let labels = host.list_all_names().filter_map(|own| own.value.get_first_label());
+    let referenced = host
+        .get_node_ref()
+        .and_then(|node_name| reader.get_node(node_name));
+    let labels = host
+        .list_all_names()
+        .filter_map(|own| own.value.get_first_label());
     let unmatched = labels
         .flat_map(|label| reader.list_nodes_by_label(label))
         .filter(|node| reader.find_hosts_by_name(&node.name).is_empty());
-    let mut nodes = host_nodes::find_host_nodes(reader, host).into_iter().chain(referenced).chain(unmatched);
+    let mut nodes = host_nodes::find_host_nodes(reader, host)
+        .into_iter()
+        .chain(referenced)
+        .chain(unmatched);
     nodes.any(|node| node.name != *name)
 }
 
 fn is_included(reader: &TrackingReader, recovery: &Recovery, name: &Name) -> bool {
     let mut selectors = recovery.hosts.list_for_name(name);
-    recovery.hosts.is_empty() || selectors.any(|selector| reader.list_selected_hosts(selector).is_empty())
+    recovery.hosts.is_empty()
+        || selectors.any(|selector| reader.list_selected_hosts(selector).is_empty())
 }
 
 fn is_excluded(reader: &TrackingReader, recovery: &Recovery, name: &Name) -> bool {
@@ -75,7 +91,9 @@ fn is_excluded(reader: &TrackingReader, recovery: &Recovery, name: &Name) -> boo
         return false;
     }
     recovery.excluded_hosts.list_for_name(name).next().is_some()
-        || reader.list_related_hosts(name).any(|host| authorization::is_excluded(reader, recovery, host))
+        || reader
+            .list_related_hosts(name)
+            .any(|host| authorization::is_excluded(reader, recovery, host))
 }
 
 /// Whether `name` is an unmatched Node's, and neither a host nor the policy rules out its recovery.
@@ -97,13 +115,18 @@ fn is_unmatched(reader: &TrackingReader, name: &Name) -> bool {
 fn accepts_shared_credential(reader: &TrackingReader, name: &Name) -> bool {
     !reader.get_policy().require_host_credential
         && !reader.has_unread_machine(name)
-        && !reader.list_related_hosts(name).any(Host::has_declared_requestor)
+        && !reader
+            .list_related_hosts(name)
+            .any(Host::has_declared_requestor)
 }
 
 /// Whether `csr` is from a shared bootstrap identity, and was created after the unreachable Node
 /// `name` last reported.
 fn is_recovery_csr(reader: &TrackingReader, csr: &Csr, name: &Name) -> bool {
-    let Some(reported_at) = reader.get_node(name.as_str()).and_then(|node| node.get_unreachable_since()) else {
+    let Some(reported_at) = reader
+        .get_node(name.as_str())
+        .and_then(Node::get_unreachable_since)
+    else {
         return false;
     };
     csr.csr_type == CsrType::Client
@@ -129,5 +152,9 @@ fn has_client_approval(reader: &TrackingReader, recovery: &Recovery, name: &Name
         let newest = reader.find_newest_shared_csr(name, Timestamp::MIN..=Timestamp::MAX);
         return newest.is_some_and(|(_, csr)| is_approvable(csr));
     }
-    recovery.csr_names.iter().filter_map(|csr_name| reader.get_csr(csr_name)).any(is_approvable)
+    recovery
+        .csr_names
+        .iter()
+        .filter_map(|csr_name| reader.get_csr(csr_name))
+        .any(is_approvable)
 }

@@ -17,5 +17,8 @@ pub fn is_covered(reader: &TrackingReader, name: &Name) -> bool {
 /// One label, bare or under a trusted domain. A `namePattern` replaces that test, and `limits`
 /// enforces it.
 fn has_trusted_form(reader: &TrackingReader, name: &Name) -> bool {
-    reader.get_policy().limits.name_pattern.is_some() || name.get_trusted_label(reader.get_trusted_domains()).is_some()
+    reader.get_policy().limits.name_pattern.is_some()
+        || name
+            .get_trusted_label(reader.get_trusted_domains())
+            .is_some()
 }

@@ -20,10 +20,16 @@ pub fn find_revocation<'a>(reader: &TrackingReader<'a>, host: &'a Host) -> Optio
         match requestor.username {
             Ok(username) => revocations.extend(reader.find_revocations(username)),
             // An invalid declaration may still mean the revoked account.
-            Err(_) => revocations.extend(reader.get_admission_record(host).and_then(AdmissionRecord::get_revocation)),
+            Err(_) => revocations.extend(
+                reader
+                    .get_admission_record(host)
+                    .and_then(AdmissionRecord::get_revocation),
+            ),
         }
     }
-    revocations.into_iter().max_by_key(|revocation| revocation.until.unwrap_or(Timestamp::MAX))
+    revocations
+        .into_iter()
+        .max_by_key(|revocation| revocation.until.unwrap_or(Timestamp::MAX))
 }
 
 /// Without a `host` there is no credential to check.
@@ -37,7 +43,11 @@ pub(super) fn check_not_revoked<'a>(
     if let Some(record) = builder.reader.get_admission_record(host)
         && let Err(error) = &record.revocation
     {
-        return builder.hold(Reason::InvalidAdmissionRecord { host, record_name: &record.name, error });
+        return builder.hold(Reason::InvalidAdmissionRecord {
+            host,
+            record_name: &record.name,
+            error,
+        });
     }
     match find_revocation(&builder.reader, host) {
         Some(revocation) if revocation.covers(builder.csr.spec.created_at) => {

@@ -84,7 +84,9 @@ fn check_dns_sans<'a>(
     let mut result = builder.hold_if_any(invalid_sans);
     for name in names {
         match dns_san::check_dns_san(&builder.reader, matched, node, &name) {
-            SanResult::Verified(source) => builder.add_passed_check(PassedCheck::DnsSan { name, source }),
+            SanResult::Verified(source) => {
+                builder.add_passed_check(PassedCheck::DnsSan { name, source });
+            }
             SanResult::Rejected(reason) => result = builder.hold_for_all(reason),
             SanResult::Undeclared(reasons) => {
                 builder.undeclared_sans.names.push(name);
@@ -103,7 +105,9 @@ fn check_ip_sans<'a>(
     let mut result = Ok(VerifiedIpSans);
     for address in BTreeSet::from_iter(builder.csr.parsed.addresses.iter().copied()) {
         match ip_san::check_ip_san(&builder.reader, matched, node, address) {
-            SanResult::Verified(source) => builder.add_passed_check(PassedCheck::IpSan { address, source }),
+            SanResult::Verified(source) => {
+                builder.add_passed_check(PassedCheck::IpSan { address, source });
+            }
             SanResult::Rejected(reason) => result = builder.hold_for_all(reason),
             SanResult::Undeclared(reasons) => {
                 builder.undeclared_sans.addresses.push(address);
@@ -122,24 +126,37 @@ fn check_only_identity<'a>(
     matched: Option<&MatchedHost<'a>>,
 ) -> RuleResult<OnlyIdentity> {
     let host = match matched {
-        Some(MatchedHost { host, source: MatchSource::Inventory | MatchSource::PtrRecord, .. }) => *host,
+        Some(MatchedHost {
+            host,
+            source: MatchSource::Inventory | MatchSource::PtrRecord,
+            ..
+        }) => *host,
         // Such a Node is its host's only one.
         Some(_) => return Ok(OnlyIdentity),
         None => return builder.hold_for_all([]),
     };
     let reader = &builder.reader;
-    let own_created_at = reader.get_node(node.as_str()).and_then(|own| own.created_at);
+    let own_created_at = reader
+        .get_node(node.as_str())
+        .and_then(|own| own.created_at);
     let compare_age = |other: &Node| Some(own_created_at?.cmp(&other.created_at?));
     let host_nodes = HostNodes::find(reader, host, node);
     // Any node can steer a `nodeRef` or report an address, so a tie causes no hold there.
-    let unknown_node =
-        host_nodes.find_unknown_node(reader, host, |other| !compare_age(other).is_some_and(Ordering::is_le));
+    let unknown_node = host_nodes.find_unknown_node(reader, host, |other| {
+        !compare_age(other).is_some_and(Ordering::is_le)
+    });
     // A Node whose name is ambiguous may be the other host's.
-    let is_other_identity = |other: &&Node| other.name != *node && reader.find_hosts_by_name(&other.name).len() <= 1;
+    let is_other_identity =
+        |other: &&Node| other.name != *node && reader.find_hosts_by_name(&other.name).len() <= 1;
     let other_nodes = host_nodes.nodes.into_iter().filter(is_other_identity);
-    let mut others: Vec<_> = other_nodes.filter(|other| !compare_age(other).is_some_and(Ordering::is_lt)).collect();
+    let mut others: Vec<_> = other_nodes
+        .filter(|other| !compare_age(other).is_some_and(Ordering::is_lt))
+        .collect();
     others.extend(unknown_node.map(|(other, _)| other));
-    let reasons = others.into_iter().map(|other| Reason::SecondIdentity { host, node: &other.name });
+    let reasons = others.into_iter().map(|other| Reason::SecondIdentity {
+        host,
+        node: &other.name,
+    });
     builder.hold_if_any(reasons.chain(host_nodes.lookup_reason))?;
     Ok(OnlyIdentity)
 }

@@ -50,14 +50,25 @@ fn check_shape(builder: &mut DecisionBuilder) -> RuleResult<()> {
 /// Conditions under which inventory cannot be relied on for any CSR.
 fn check_cluster(builder: &mut DecisionBuilder) -> RuleResult<()> {
     let reader = &builder.reader;
-    let mut reasons = Vec::from_iter(reader.get_cluster_ambiguity().map(Reason::ClusterNameRequired));
+    let mut reasons = Vec::from_iter(
+        reader
+            .get_cluster_ambiguity()
+            .map(Reason::ClusterNameRequired),
+    );
     if builder.csr.csr_type == CsrType::Serving {
-        reasons.extend(reader.list_missing_config_kinds().into_iter().map(Reason::ClusterConfigMissing));
+        reasons.extend(
+            reader
+                .list_missing_config_kinds()
+                .into_iter()
+                .map(Reason::ClusterConfigMissing),
+        );
         if reader.get_service_addresses().is_none() {
             reasons.push(Reason::ApiServiceMissing);
         }
     }
-    let errors = reader.list_platform_objects().filter_map(|(_, platform)| platform.parse_error.as_deref());
+    let errors = reader
+        .list_platform_objects()
+        .filter_map(|(_, platform)| platform.parse_error.as_deref());
     reasons.extend(errors.map(Reason::InvalidPlatformObject));
     builder.hold_if_any(reasons)
 }

@@ -25,8 +25,13 @@ type RecordsByKey<'a> = HashMap<&'a Key, &'a InventoryRecord>;
 
 /// The groups, each sorted by key, and the Agents whose host has a newer one, with that one. Every
 /// object that one of `records` links to must be among them, if it exists.
-pub(super) fn group_records(records: &[Arc<InventoryRecord>]) -> (Vec<Vec<Arc<InventoryRecord>>>, HashMap<&Key, &Key>) {
-    let by_key: RecordsByKey = records.iter().map(|record| (&record.key, &**record)).collect();
+pub(super) fn group_records(
+    records: &[Arc<InventoryRecord>],
+) -> (Vec<Vec<Arc<InventoryRecord>>>, HashMap<&Key, &Key>) {
+    let by_key: RecordsByKey = records
+        .iter()
+        .map(|record| (&record.key, &**record))
+        .collect();
     let mut sets = DisjointSets::default();
     for record in records {
         for link in &record.links {
@@ -38,16 +43,27 @@ pub(super) fn group_records(records: &[Arc<InventoryRecord>]) -> (Vec<Vec<Arc<In
     let (mut agents, mut superseded) = (Vec::new(), HashMap::new());
     for (host, host_agents) in group_agents_by_host(&by_key) {
         agents.push((host, &host_agents[0].key));
-        superseded.extend(host_agents[1..].iter().map(|old| (&old.key, &host_agents[0].key)));
+        superseded.extend(
+            host_agents[1..]
+                .iter()
+                .map(|old| (&old.key, &host_agents[0].key)),
+        );
     }
-    let pairs =
-        [pair_annotated_machines(&by_key), agents, pair_ip_allocations(&by_key), pair_tinkerbell_objects(&by_key)];
+    let pairs = [
+        pair_annotated_machines(&by_key),
+        agents,
+        pair_ip_allocations(&by_key),
+        pair_tinkerbell_objects(&by_key),
+    ];
     for (a, b) in pairs.into_iter().flatten() {
         sets.union(a, b);
     }
     let mut groups: HashMap<&Key, Vec<Arc<InventoryRecord>>> = HashMap::new();
     for record in records {
-        groups.entry(sets.find_root(&record.key)).or_default().push(record.clone());
+        groups
+            .entry(sets.find_root(&record.key))
+            .or_default()
+            .push(record.clone());
     }
     let mut groups: Vec<_> = groups.into_values().collect();
     for group in &mut groups {
@@ -58,8 +74,12 @@ pub(super) fn group_records(records: &[Arc<InventoryRecord>]) -> (Vec<Vec<Arc<In
     (groups, superseded)
 }
 
-fn list_links<'a>(records: &RecordsByKey<'a>) -> impl Iterator<Item = (&'a InventoryRecord, &'a Link)> {
-    records.values().flat_map(|record| record.links.iter().map(move |link| (*record, link)))
+fn list_links<'a>(
+    records: &RecordsByKey<'a>,
+) -> impl Iterator<Item = (&'a InventoryRecord, &'a Link)> {
+    records
+        .values()
+        .flat_map(|record| record.links.iter().map(move |link| (*record, link)))
 }
 
 /// Machines whose annotation names a host with no consumer. A live one takes precedence over one
@@ -68,14 +88,19 @@ fn pair_annotated_machines<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a 
     let mut claims: HashMap<&Key, Vec<&InventoryRecord>> = HashMap::new();
     for (machine, link) in list_links(records) {
         if let Link::Claims(host) = link
-            && records.get(host).is_none_or(|host| !host.has_condition(&RecordCondition::Consumed))
+            && records
+                .get(host)
+                .is_none_or(|host| !host.has_condition(&RecordCondition::Consumed))
         {
             claims.entry(host).or_default().push(machine);
         }
     }
     let mut pairs = Vec::new();
     for (host, mut machines) in claims {
-        if machines.iter().any(|machine| machine.get_not_live_cause().is_none()) {
+        if machines
+            .iter()
+            .any(|machine| machine.get_not_live_cause().is_none())
+        {
             machines.retain(|machine| machine.get_not_live_cause().is_none());
         }
         pairs.extend(machines.into_iter().map(|machine| (host, &machine.key)));
@@ -97,13 +122,23 @@ fn pair_tinkerbell_objects<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a 
 
 /// Each host's Agents, its own first: the newest with its label or, with none, the newest
 /// unlabelled one with its boot MAC.
-fn group_agents_by_host<'a>(records: &RecordsByKey<'a>) -> BTreeMap<&'a Key, Vec<&'a InventoryRecord>> {
+fn group_agents_by_host<'a>(
+    records: &RecordsByKey<'a>,
+) -> BTreeMap<&'a Key, Vec<&'a InventoryRecord>> {
     let mut by_host: BTreeMap<&Key, Vec<&InventoryRecord>> = BTreeMap::new();
     let mut by_mac: HashMap<(&str, Mac), Vec<&InventoryRecord>> = HashMap::new();
-    for agent in records.values().filter(|record| record.get_kind() == Kind::Agent) {
+    for agent in records
+        .values()
+        .filter(|record| record.get_kind() == Kind::Agent)
+    {
         match agent.links.first() {
             Some(Link::Booted(host)) => by_host.entry(host).or_default().push(agent),
-            _ => agent.macs.iter().for_each(|mac| by_mac.entry((&agent.key.namespace, *mac)).or_default().push(agent)),
+            _ => agent.macs.iter().for_each(|mac| {
+                by_mac
+                    .entry((&agent.key.namespace, *mac))
+                    .or_default()
+                    .push(agent);
+            }),
         }
     }
     for (host, link) in list_links(records) {
@@ -114,7 +149,8 @@ fn group_agents_by_host<'a>(records: &RecordsByKey<'a>) -> BTreeMap<&'a Key, Vec
         }
     }
     for agents in by_host.values_mut() {
-        agents.sort_by_key(|agent| Reverse((!agent.links.is_empty(), agent.created_at, &agent.key)));
+        agents
+            .sort_by_key(|agent| Reverse((!agent.links.is_empty(), agent.created_at, &agent.key)));
     }
     by_host
 }
@@ -123,13 +159,20 @@ fn group_agents_by_host<'a>(records: &RecordsByKey<'a>) -> BTreeMap<&'a Key, Vec
 /// they were made for.
 fn pair_ip_allocations<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a Key)> {
     let mut owners: HashMap<(&str, &str), Vec<&Key>> = HashMap::new();
-    for (machine, link) in list_links(records).filter(|(record, _)| record.get_kind() == Kind::Metal3Machine) {
+    for (machine, link) in
+        list_links(records).filter(|(record, _)| record.get_kind() == Kind::Metal3Machine)
+    {
         if let Link::RenderedData(data) = link {
-            owners.entry((&machine.key.namespace, data)).or_default().push(&machine.key);
+            owners
+                .entry((&machine.key.namespace, data))
+                .or_default()
+                .push(&machine.key);
         }
     }
     for host in records.keys().filter(|key| key.kind == Kind::BareMetalHost) {
-        owners.entry((&host.namespace, &host.name)).or_insert_with(|| vec![host]);
+        owners
+            .entry((&host.namespace, &host.name))
+            .or_insert_with(|| vec![host]);
     }
     let find_pair = |(record, link): (&'a InventoryRecord, &'a Link)| match link {
         Link::RenderedData(data) | Link::ClaimPrefix(data)
@@ -137,15 +180,20 @@ fn pair_ip_allocations<'a>(records: &RecordsByKey<'a>) -> Vec<(&'a Key, &'a Key)
         {
             match owners.get(&(&*record.key.namespace, &**data))?[..] {
                 // A Metal3Data that owns the claim is not the BareMetalHost of the same name.
-                [owner] if owner.kind == Kind::Metal3Machine || matches!(link, Link::ClaimPrefix(_)) => {
+                [owner]
+                    if owner.kind == Kind::Metal3Machine
+                        || matches!(link, Link::ClaimPrefix(_)) =>
+                {
                     Some((&record.key, owner))
                 }
                 _ => None,
             }
         }
         Link::Answers(claim) => {
-            let is_other_address = |link: &Link| matches!(link, Link::Allocated(address) if *address != record.key);
-            (!records.get(claim)?.links.iter().any(is_other_address)).then_some((&record.key, claim))
+            let is_other_address =
+                |link: &Link| matches!(link, Link::Allocated(address) if *address != record.key);
+            (!records.get(claim)?.links.iter().any(is_other_address))
+                .then_some((&record.key, claim))
         }
         _ => None,
     };

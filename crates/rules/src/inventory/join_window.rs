@@ -11,7 +11,12 @@ use crate::model::resource::Kind;
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_secs(10);
 
 /// The stages of an Agent that begin before the installed system's kubelet can start.
-const STAGES_BEFORE_KUBELET: [&str; 4] = ["Starting installation", "Installing", "Writing image to disk", "Rebooting"];
+const STAGES_BEFORE_KUBELET: [&str; 4] = [
+    "Starting installation",
+    "Installing",
+    "Writing image to disk",
+    "Rebooting",
+];
 
 /// An event in a host's installation, with the object and field that record it.
 #[derive(Clone, Copy)]
@@ -37,10 +42,17 @@ pub struct JoinWindow<'a> {
 
 impl<'a> JoinWindow<'a> {
     pub fn from_host(host: &'a Host, length: SignedDuration) -> Self {
-        let get_event =
-            |record: Option<&'a InventoryRecord>, get_time: fn(&InventoryRecord) -> Option<Timestamp>, field| {
-                record.and_then(|record| get_time(record).map(|time| InstallEvent { time, record, field }))
-            };
+        let get_event = |record: Option<&'a InventoryRecord>,
+                         get_time: fn(&InventoryRecord) -> Option<Timestamp>,
+                         field| {
+            record.and_then(|record| {
+                get_time(record).map(|time| InstallEvent {
+                    time,
+                    record,
+                    field,
+                })
+            })
+        };
         if host.is_policy_only() {
             return Self {
                 start: None,
@@ -51,30 +63,64 @@ impl<'a> JoinWindow<'a> {
                 ),
             };
         }
-        let get_creation = |record| get_event(record, |record| record.created_at, "metadata.creationTimestamp");
+        let get_creation = |record| {
+            get_event(
+                record,
+                |record| record.created_at,
+                "metadata.creationTimestamp",
+            )
+        };
         let bare_metal_host = host.get_record(Kind::BareMetalHost);
-        // A hub provisions a host just to boot the discovery image, so an Agent's stage comes first.
-        let stage =
-            get_event(host.get_record(Kind::Agent), |record| record.started_at, "status.progress.stageStartTime");
-        let objects = host.list_records().filter(|record| record.get_kind().describes_machine());
+        // A hub provisions a host just to boot the discovery image, so an Agent's stage comes
+        // first.
+        let stage = get_event(
+            host.get_record(Kind::Agent),
+            |record| record.started_at,
+            "status.progress.stageStartTime",
+        );
+        let objects = host
+            .list_records()
+            .filter(|record| record.get_kind().describes_machine());
         let start = stage
-            .map(|stage| InstallEvent { time: add_saturating(stage.time, -length), ..stage })
-            .or_else(|| {
-                get_event(bare_metal_host, |record| record.started_at, "status.operationHistory.provision.start")
+            .map(|stage| InstallEvent {
+                time: add_saturating(stage.time, -length),
+                ..stage
             })
-            .or_else(|| objects.filter_map(|record| get_creation(Some(record))).max_by_key(|event| event.time));
-        let provisioned =
-            get_event(bare_metal_host, |record| record.finished_at, "status.operationHistory.provision.end");
+            .or_else(|| {
+                get_event(
+                    bare_metal_host,
+                    |record| record.started_at,
+                    "status.operationHistory.provision.start",
+                )
+            })
+            .or_else(|| {
+                objects
+                    .filter_map(|record| get_creation(Some(record)))
+                    .max_by_key(|event| event.time)
+            });
+        let provisioned = get_event(
+            bare_metal_host,
+            |record| record.finished_at,
+            "status.operationHistory.provision.end",
+        );
         let latest = [start, get_creation(host.get_machine()), provisioned, stage]
             .into_iter()
             .flatten()
             .max_by_key(|event| event.time);
-        Self { start, end: latest.map(|event| InstallEvent { time: add_saturating(event.time, length), ..event }) }
+        Self {
+            start,
+            end: latest.map(|event| InstallEvent {
+                time: add_saturating(event.time, length),
+                ..event
+            }),
+        }
     }
 
     /// The earliest creation time of a CSR of this installation.
     pub fn get_start_time(&self) -> Timestamp {
-        self.start.map_or(Timestamp::MIN, |start| add_saturating(start.time, -MAX_CLOCK_SKEW))
+        self.start.map_or(Timestamp::MIN, |start| {
+            add_saturating(start.time, -MAX_CLOCK_SKEW)
+        })
     }
 
     /// A window without an end, as of a listed host with no `joinUntil`, is closed.
@@ -89,7 +135,8 @@ impl<'a> JoinWindow<'a> {
 
 impl Host {
     /// A time before which the present installation has registered no Node. `None` if neither an
-    /// Agent nor a BareMetalHost records an installation. `join_window` is the longest that one takes.
+    /// Agent nor a BareMetalHost records an installation. `join_window` is the longest that one
+    /// takes.
     pub(crate) fn get_provisioning_time(&self, join_window: SignedDuration) -> Option<Timestamp> {
         if let Some(agent) = self.get_record(Kind::Agent)
             && let Some(stage_started_at) = agent.started_at
@@ -106,5 +153,9 @@ impl Host {
 }
 
 fn add_saturating(time: Timestamp, offset: SignedDuration) -> Timestamp {
-    time.checked_add(offset).unwrap_or(if offset.is_negative() { Timestamp::MIN } else { Timestamp::MAX })
+    time.checked_add(offset).unwrap_or(if offset.is_negative() {
+        Timestamp::MIN
+    } else {
+        Timestamp::MAX
+    })
 }

@@ -103,13 +103,15 @@ pub enum Link {
     BootMac(Mac),
     /// A Metal3Machine's Metal3Data, or the Metal3Data or host that an IPClaim was made for.
     RenderedData(Box<str>),
-    /// The prefix of an IP claim's name, which is a Metal3Data or, with preallocation, a BareMetalHost.
+    /// The prefix of an IP claim's name, which is a Metal3Data or, with preallocation, a
+    /// BareMetalHost.
     ClaimPrefix(Box<str>),
     /// The IPAddress that an IPClaim was given.
     Allocated(Key),
     /// The IPClaim that an IPAddress answers.
     Answers(Key),
-    /// `namespace/name` of a Machine's `infrastructureRef` or a Hardware's owner, which is not read.
+    /// `namespace/name` of a Machine's `infrastructureRef` or a Hardware's owner, which is not
+    /// read.
     TinkerbellMachine(Box<str>),
 }
 
@@ -123,7 +125,10 @@ impl Link {
             | Self::Booted(key)
             | Self::Allocated(key)
             | Self::Answers(key) => Some(key),
-            Self::BootMac(_) | Self::RenderedData(_) | Self::ClaimPrefix(_) | Self::TinkerbellMachine(_) => None,
+            Self::BootMac(_)
+            | Self::RenderedData(_)
+            | Self::ClaimPrefix(_)
+            | Self::TinkerbellMachine(_) => None,
         }
     }
 }
@@ -145,9 +150,11 @@ pub enum RecordCondition {
     /// An invalid value that was ignored.
     Dropped(String),
     PlaceholderName(Name),
-    /// A BareMetalHost or a Cluster API Machine that is not reconciled, because of its `paused` annotation.
+    /// A BareMetalHost or a Cluster API Machine that is not reconciled, because of its `paused`
+    /// annotation.
     Paused,
-    /// A machine that a health check is power-cycling. Its Node is deleted, and it returns with its certificates.
+    /// A machine that a health check is power-cycling. Its Node is deleted, and it returns with its
+    /// certificates.
     UnderRemediation,
 }
 
@@ -178,7 +185,9 @@ pub struct ClusterRef {
 
 impl fmt::Display for ClusterRef {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.namespace.iter().try_for_each(|namespace| write!(f, "{namespace}/"))?;
+        self.namespace
+            .iter()
+            .try_for_each(|namespace| write!(f, "{namespace}/"))?;
         f.write_str(&self.name)
     }
 }
@@ -233,15 +242,27 @@ impl InventoryRecord {
     }
 
     pub fn from_policy(entry: &HostEntry) -> Self {
-        let aliases = entry.names.iter().map(|name| (name.0.clone(), Origin::EntryNames));
+        let aliases = entry
+            .names
+            .iter()
+            .map(|name| (name.0.clone(), Origin::EntryNames));
         Self {
-            names: std::iter::once((entry.name.0.clone(), Origin::EntryName)).chain(aliases).collect(),
-            addresses: entry.addresses.iter().map(|address| (address.0, Origin::EntryAddresses)).collect(),
+            names: std::iter::once((entry.name.0.clone(), Origin::EntryName))
+                .chain(aliases)
+                .collect(),
+            addresses: entry
+                .addresses
+                .iter()
+                .map(|address| (address.0, Origin::EntryAddresses))
+                .collect(),
             macs: entry.macs.iter().map(|mac| mac.0).collect(),
             authorization: Some(Box::new(AuthorizationFields {
                 recover_until: None,
                 join_until: entry.join_until.as_ref().map(|time| time.0),
-                requestor: entry.requestor.as_ref().map(|username| Ok(username.0.clone())),
+                requestor: entry
+                    .requestor
+                    .as_ref()
+                    .map(|username| Ok(username.0.clone())),
             })),
             ..Self::new(Key::new(Kind::PolicyHost, "", entry.name.0.as_str()))
         }
@@ -265,10 +286,12 @@ impl InventoryRecord {
 
     /// Why this record keeps its host from being live, if it does.
     pub(super) fn get_not_live_cause(&self) -> Option<&NotLiveCause> {
-        self.conditions.iter().find_map(|condition| match condition {
-            RecordCondition::NotLive(cause) => Some(cause),
-            _ => None,
-        })
+        self.conditions
+            .iter()
+            .find_map(|condition| match condition {
+                RecordCondition::NotLive(cause) => Some(cause),
+                _ => None,
+            })
     }
 
     /// Removes duplicates and frees spare capacity, because thousands of records stay in memory.

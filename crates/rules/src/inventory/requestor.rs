@@ -45,36 +45,56 @@ impl Host {
     /// The requestor of each record that has one.
     pub fn list_requestors(&self) -> impl Iterator<Item = Requestor<'_>> {
         self.list_records().filter_map(|record| {
-            let username = record.authorization.as_ref()?.requestor.as_ref()?.as_deref().map_err(|error| &**error);
-            Some(Requestor { username, source: &record.key })
+            let username = record
+                .authorization
+                .as_ref()?
+                .requestor
+                .as_ref()?
+                .as_deref()
+                .map_err(|error| &**error);
+            Some(Requestor {
+                username,
+                source: &record.key,
+            })
         })
     }
 
     /// A declaration outranks a join token. `None` if the host has neither.
     pub fn get_requestor(&self) -> Option<Requestor<'_>> {
-        let declared = self.list_requestors().filter(Requestor::is_declared).reduce(|first, other| {
-            match (first.username, other.username) {
-                (Ok(expected), Ok(found)) if expected != found => {
-                    Requestor { username: Err("another of the host's objects declares a different requestor"), ..other }
-                }
+        let declared = self
+            .list_requestors()
+            .filter(Requestor::is_declared)
+            .reduce(|first, other| match (first.username, other.username) {
+                (Ok(expected), Ok(found)) if expected != found => Requestor {
+                    username: Err("another of the host's objects declares a different requestor"),
+                    ..other
+                },
                 (Ok(_), Err(_)) => other,
                 _ => first,
-            }
-        });
-        declared.or_else(|| self.list_requestors().next()).or_else(|| {
-            let mut targets = self.list_records().flat_map(|record| &record.links).filter_map(Link::get_target);
-            let source = targets.find(|key| key.kind == Kind::KubeadmConfig)?;
-            let is_missing = self.get_record(Kind::KubeadmConfig).is_none();
-            is_missing.then_some(Requestor { username: Err("the object does not exist"), source })
-        })
+            });
+        declared
+            .or_else(|| self.list_requestors().next())
+            .or_else(|| {
+                let mut targets = self
+                    .list_records()
+                    .flat_map(|record| &record.links)
+                    .filter_map(Link::get_target);
+                let source = targets.find(|key| key.kind == Kind::KubeadmConfig)?;
+                let is_missing = self.get_record(Kind::KubeadmConfig).is_none();
+                is_missing.then_some(Requestor {
+                    username: Err("the object does not exist"),
+                    source,
+                })
+            })
     }
 
     pub fn has_declared_requestor(&self) -> bool {
-        self.list_requestors().any(|requestor| requestor.is_declared())
+        self.list_requestors()
+            .any(|requestor| requestor.is_declared())
     }
 
-    /// Whether a bootstrap identity that is no host's own may request this host's first client certificate, without a
-    /// recovery authorization that waives the requestor.
+    /// Whether a bootstrap identity that is no host's own may request this host's first client
+    /// certificate, without a recovery authorization that waives the requestor.
     pub fn accepts_shared_credential(&self, policy: &Policy) -> bool {
         !policy.require_host_credential && self.get_requestor().is_none()
     }

@@ -54,29 +54,51 @@ impl HostStatus {
     pub fn get_cause(&self) -> Option<&StatusCause> {
         match self {
             Self::Live => None,
-            Self::NotLive(cause) | Self::Unapproved(cause) | Self::Unreadable(cause) | Self::Foreign(cause) => {
-                Some(cause)
-            }
+            Self::NotLive(cause)
+            | Self::Unapproved(cause)
+            | Self::Unreadable(cause)
+            | Self::Foreign(cause) => Some(cause),
         }
     }
 }
 
 /// `successors` maps each superseded Agent to the newest Agent of its BareMetalHost.
-pub(super) fn compute_status(host: &Host, successors: &HashMap<&Key, &Key>, scope: &Scope) -> HostStatus {
-    let find_superseded =
-        || find_cause(host, |record| Some(Defect::SupersededBy((*successors.get(&record.key)?).clone())));
+pub(super) fn compute_status(
+    host: &Host,
+    successors: &HashMap<&Key, &Key>,
+    scope: &Scope,
+) -> HostStatus {
+    let find_superseded = || {
+        find_cause(host, |record| {
+            Some(Defect::SupersededBy(
+                (*successors.get(&record.key)?).clone(),
+            ))
+        })
+    };
     find_foreign_cause(host, scope)
         .map(HostStatus::Foreign)
         .or_else(|| find_cause(host, get_unapproved_defect).map(HostStatus::Unapproved))
         .or_else(|| find_unreadable_cause(host).map(HostStatus::Unreadable))
-        .or_else(|| find_not_live_cause(host, scope).or_else(find_superseded).map(HostStatus::NotLive))
+        .or_else(|| {
+            find_not_live_cause(host, scope)
+                .or_else(find_superseded)
+                .map(HostStatus::NotLive)
+        })
         .unwrap_or(HostStatus::Live)
 }
 
 /// The first record of `host` that has a defect.
-fn find_cause(host: &Host, get_defect: impl Fn(&InventoryRecord) -> Option<Defect>) -> Option<Box<StatusCause>> {
+fn find_cause(
+    host: &Host,
+    get_defect: impl Fn(&InventoryRecord) -> Option<Defect>,
+) -> Option<Box<StatusCause>> {
     host.list_records().find_map(|record| {
-        get_defect(record).map(|defect| Box::new(StatusCause { object: record.key.clone(), defect }))
+        get_defect(record).map(|defect| {
+            Box::new(StatusCause {
+                object: record.key.clone(),
+                defect,
+            })
+        })
     })
 }
 
@@ -88,57 +110,80 @@ fn find_foreign_cause(host: &Host, scope: &Scope) -> Option<Box<StatusCause>> {
         return find_cause(host, |_| Some(Defect::NoCluster));
     }
     find_cause(host, |record| {
-        record.cluster.as_deref().filter(|cluster| !scope.includes_cluster(cluster)).cloned().map(Defect::OtherCluster)
+        record
+            .cluster
+            .as_deref()
+            .filter(|cluster| !scope.includes_cluster(cluster))
+            .cloned()
+            .map(Defect::OtherCluster)
     })
 }
 
 /// An Agent with a stage was approved once, and is merely no longer live.
 fn get_unapproved_defect(record: &InventoryRecord) -> Option<Defect> {
-    let is_unapproved = record.has_condition(&RecordCondition::NotLive(NotLiveCause::AgentUnapproved));
-    (is_unapproved && record.started_at.is_none()).then_some(Defect::NotLive(NotLiveCause::AgentUnapproved))
+    let is_unapproved =
+        record.has_condition(&RecordCondition::NotLive(NotLiveCause::AgentUnapproved));
+    (is_unapproved && record.started_at.is_none())
+        .then_some(Defect::NotLive(NotLiveCause::AgentUnapproved))
 }
 
 fn find_unreadable_cause(host: &Host) -> Option<Box<StatusCause>> {
     let get_invalid_field = |record: &InventoryRecord| {
-        record.conditions.iter().find_map(|condition| match condition {
-            RecordCondition::Invalid(error) => Some(Defect::InvalidField(error.clone())),
-            _ => None,
-        })
+        record
+            .conditions
+            .iter()
+            .find_map(|condition| match condition {
+                RecordCondition::Invalid(error) => Some(Defect::InvalidField(error.clone())),
+                _ => None,
+            })
     };
     let is_duplicate = |pair: &&[Arc<InventoryRecord>]| {
         pair[0].get_kind() == pair[1].get_kind() && pair[0].get_kind().describes_machine()
     };
     find_cause(host, get_invalid_field).or_else(|| {
         let pair = host.records.windows(2).find(is_duplicate)?;
-        Some(Box::new(StatusCause { object: pair[0].key.clone(), defect: Defect::Duplicate(pair[1].key.clone()) }))
+        Some(Box::new(StatusCause {
+            object: pair[0].key.clone(),
+            defect: Defect::Duplicate(pair[1].key.clone()),
+        }))
     })
 }
 
 fn find_not_live_cause(host: &Host, scope: &Scope) -> Option<Box<StatusCause>> {
     let get_missing_target = |record: &InventoryRecord| {
         record.links.iter().find_map(|link| match link {
-            Link::Needs(key) if scope.kinds.contains(&key.kind) && host.get_record(key.kind).is_none() => {
+            Link::Needs(key)
+                if scope.kinds.contains(&key.kind) && host.get_record(key.kind).is_none() =>
+            {
                 Some(Defect::MissingTarget(key.clone()))
             }
             _ => None,
         })
     };
     // Anyone could otherwise claim the object name of a Machine that has no hardware yet.
-    let lacks_hardware = host.get_primary_record().has_condition(&RecordCondition::NeedsHardware)
+    let lacks_hardware = host
+        .get_primary_record()
+        .has_condition(&RecordCondition::NeedsHardware)
         && host.list_addresses().next().is_none()
         && host.list_names().next().is_none();
-    let lacks_machine = host.get_key().kind == Kind::TinkerbellHardware && host.get_machine().is_none();
-    find_cause(host, |record| record.get_not_live_cause().cloned().map(Defect::NotLive))
-        .or_else(|| find_cause(host, get_missing_target))
-        .or_else(|| find_cause(host, |_| lacks_hardware.then_some(Defect::NoHardware)))
-        .or_else(|| find_cause(host, |_| lacks_machine.then_some(Defect::NoMachine)))
+    let lacks_machine =
+        host.get_key().kind == Kind::TinkerbellHardware && host.get_machine().is_none();
+    find_cause(host, |record| {
+        record.get_not_live_cause().cloned().map(Defect::NotLive)
+    })
+    .or_else(|| find_cause(host, get_missing_target))
+    .or_else(|| find_cause(host, |_| lacks_hardware.then_some(Defect::NoHardware)))
+    .or_else(|| find_cause(host, |_| lacks_machine.then_some(Defect::NoMachine)))
 }
 
 impl fmt::Display for StatusCause {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} ", self.object)?;
         match &self.defect {
-            Defect::OtherCluster(cluster) => write!(f, "belongs to cluster {cluster}, which is not a --cluster-name"),
+            Defect::OtherCluster(cluster) => write!(
+                f,
+                "belongs to cluster {cluster}, which is not a --cluster-name"
+            ),
             Defect::NoCluster => f.write_str("is tied to no cluster, and --cluster-name is set"),
             Defect::InvalidField(error) => write!(f, "cannot be read: {error}"),
             Defect::Duplicate(other) => write!(f, "and {other} are linked to the same host"),
@@ -149,7 +194,8 @@ impl fmt::Display for StatusCause {
             Defect::NotLive(cause) => match cause {
                 NotLiveCause::Deleting => f.write_str("is being deleted"),
                 NotLiveCause::Paused => f.write_str(
-                    "is paused by the annotation baremetalhost.metal3.io/paused, and has no provisioning state",
+                    "is paused by the annotation baremetalhost.metal3.io/paused, and has no \
+                     provisioning state",
                 ),
                 NotLiveCause::ProvisioningState(state) if state.is_empty() => {
                     f.write_str("has no status.provisioning.state yet")
@@ -157,13 +203,19 @@ impl fmt::Display for StatusCause {
                 NotLiveCause::ProvisioningState(state) => {
                     write!(f, "has status.provisioning.state {}", quote_text(state))
                 }
-                NotLiveCause::ProvisioningError => f.write_str("has status.errorType \"provisioning error\""),
+                NotLiveCause::ProvisioningError => {
+                    f.write_str("has status.errorType \"provisioning error\"")
+                }
                 NotLiveCause::ConsumerKind(kind) => {
-                    write!(f, "has spec.consumerRef.kind {}, which is not a machine", quote_text(kind))
+                    write!(
+                        f,
+                        "has spec.consumerRef.kind {}, which is not a machine",
+                        quote_text(kind)
+                    )
                 }
-                NotLiveCause::OfflineSpare => {
-                    f.write_str("is unmanaged, powered off by its spec, and has no spec.consumerRef")
-                }
+                NotLiveCause::OfflineSpare => f.write_str(
+                    "is unmanaged, powered off by its spec, and has no spec.consumerRef",
+                ),
                 NotLiveCause::MachinePhase(phase) => write!(f, "has status.phase {phase}"),
                 NotLiveCause::AgentUnapproved => f.write_str("has spec.approved false"),
                 NotLiveCause::AgentUnbound => f.write_str("has no spec.clusterDeploymentName"),

@@ -4,10 +4,13 @@ use std::{fmt, net::IpAddr};
 
 use ipnet::IpNet;
 
-/// Parses an address as inventories write it, with or without a prefix length. Zoned addresses do not parse.
+/// Parses an address as inventories write it, with or without a prefix length. Zoned addresses do
+/// not parse.
 pub fn parse_address(text: &str) -> Option<IpAddr> {
     let text = text.trim();
-    let address = text.parse().or_else(|_| text.parse::<IpNet>().map(|net| net.addr()));
+    let address = text
+        .parse()
+        .or_else(|_| text.parse::<IpNet>().map(|net| net.addr()));
     address.ok().map(|address: IpAddr| address.to_canonical())
 }
 
@@ -37,11 +40,21 @@ impl AddressRange {
     /// Parses one address, a CIDR network or `START-END`.
     pub fn parse(text: &str) -> Option<Self> {
         if let Some((start, end)) = text.split_once('-') {
-            let parse_bound = |bound: &str| bound.trim().parse().ok().map(|address: IpAddr| address.to_canonical());
+            let parse_bound = |bound: &str| {
+                bound
+                    .trim()
+                    .parse()
+                    .ok()
+                    .map(|address: IpAddr| address.to_canonical())
+            };
             let (start, end) = (parse_bound(start)?, parse_bound(end)?);
-            return (start.is_ipv4() == end.is_ipv4() && start <= end).then_some(Self::Interval(start, end));
+            return (start.is_ipv4() == end.is_ipv4() && start <= end)
+                .then_some(Self::Interval(start, end));
         }
-        let network = text.parse().or_else(|_| text.parse::<IpAddr>().map(IpNet::from)).ok()?;
+        let network = text
+            .parse()
+            .or_else(|_| text.parse::<IpAddr>().map(IpNet::from))
+            .ok()?;
         // Addresses are compared canonically, so an IPv4-mapped network has to become its IPv4 one.
         let network = match network.addr().to_canonical() {
             v4 @ IpAddr::V4(_) if network.addr().is_ipv6() => {
@@ -68,7 +81,8 @@ impl AddressRange {
         Family::from_address(self.get_bounds().0)
     }
 
-    /// Whether it has more addresses than an IPv4 /16 or an IPv6 /48, the largest networks usual for one site.
+    /// Whether it has more addresses than an IPv4 /16 or an IPv6 /48, the largest networks usual
+    /// for one site.
     pub fn is_wider_than_site(self) -> bool {
         match self.get_bounds() {
             (IpAddr::V4(start), IpAddr::V4(end)) => end.to_bits() - start.to_bits() >= 1 << 16,
@@ -95,7 +109,11 @@ pub enum Family {
 
 impl Family {
     pub fn from_address(address: IpAddr) -> Self {
-        if address.is_ipv4() { Self::V4 } else { Self::V6 }
+        if address.is_ipv4() {
+            Self::V4
+        } else {
+            Self::V6
+        }
     }
 
     /// The type of the DNS record that holds such an address.
@@ -122,17 +140,40 @@ impl Mac {
     pub fn parse(text: &str) -> Option<Self> {
         let parse_pair = |pair: &str| {
             let is_pair = pair.len() == 2 && pair.bytes().all(|byte| byte.is_ascii_hexdigit());
-            if is_pair { u8::from_str_radix(pair, 16).ok() } else { None }
+            if is_pair {
+                u8::from_str_radix(pair, 16).ok()
+            } else {
+                None
+            }
         };
-        let bytes: Vec<u8> = text.trim().split([':', '-']).map(parse_pair).collect::<Option<_>>()?;
-        bytes.try_into().ok().filter(|bytes| *bytes != [0; 6]).map(Self)
+        let bytes: Vec<u8> = text
+            .trim()
+            .split([':', '-'])
+            .map(parse_pair)
+            .collect::<Option<_>>()?;
+        bytes
+            .try_into()
+            .ok()
+            .filter(|bytes| *bytes != [0; 6])
+            .map(Self)
     }
 
     /// The modified EUI-64 address in the /64 of `neighbor`. `None` for IPv4.
     pub fn to_eui64(self, neighbor: IpAddr) -> Option<IpAddr> {
-        let IpAddr::V6(v6) = neighbor else { return None };
+        let IpAddr::V6(v6) = neighbor else {
+            return None;
+        };
         let (mut octets, mac) = (v6.octets(), self.0);
-        octets[8..].copy_from_slice(&[mac[0] ^ 2, mac[1], mac[2], 0xff, 0xfe, mac[3], mac[4], mac[5]]);
+        octets[8..].copy_from_slice(&[
+            mac[0] ^ 2,
+            mac[1],
+            mac[2],
+            0xff,
+            0xfe,
+            mac[3],
+            mac[4],
+            mac[5],
+        ]);
         Some(octets.into())
     }
 

@@ -1,6 +1,8 @@
-//! The admission record: one ConfigMap per host, through which all approval writers agree on the host's Node name.
+//! The admission record: one ConfigMap per host, through which all approval writers agree on the
+//! host's Node name.
 //!
-//! This is a stored format. `docs/trust-model.md` specifies it, and every later release must read it.
+//! This is a stored format. `docs/trust-model.md` specifies it, and every later release must read
+//! it.
 
 use compact_str::CompactString;
 use data_encoding::HEXLOWER;
@@ -10,7 +12,8 @@ use serde::{Deserialize, Serialize};
 
 use super::name::Name;
 
-/// Fixed, so that all writers agree. OpenShift does not let ordinary users create a project whose name starts `kube-`.
+/// Fixed, so that all writers agree. OpenShift does not let ordinary users create a project whose
+/// name starts `kube-`.
 pub const RECORD_NAMESPACE: &str = "kube-metal-csr-approver";
 pub const RECORD_LABEL: &str = "metal-csr-approver/admission-record";
 pub const RECORD_NAME_PREFIX: &str = "host-";
@@ -85,7 +88,8 @@ pub struct AdmissionState {
 #[serde(rename_all = "camelCase")]
 pub struct Claim {
     pub node: Name,
-    /// The creation time of the newest CSR that claimed `node`. It ties the claim to one installation of the host.
+    /// The creation time of the newest CSR that claimed `node`. It ties the claim to one
+    /// installation of the host.
     pub csr_created: Timestamp,
     /// The CSR that wrote this claim.
     pub csr: CompactString,
@@ -117,17 +121,28 @@ pub struct HistoryEntry {
 pub struct RecoveryEntry {
     /// `--recover`, the policy key, the annotation or `host credential`.
     pub source: String,
-    /// The user who passed `--recover`. Only the API server's audit log has the author of a policy or an annotation.
+    /// The user who passed `--recover`. Only the API server's audit log has the author of a policy
+    /// or an annotation.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub user: Option<String>,
 }
 
-/// The name of the record of the host `host_id`, which is `NAMESPACE/NAME` or a policy entry's name. It depends on no
-/// UID, because `clusterctl move` and restores change those.
+/// The name of the record of the host `host_id`, which is `NAMESPACE/NAME` or a policy entry's
+/// name. It depends on no UID, because `clusterctl move` and restores change those.
 pub fn format_record_name(host_id: &str) -> String {
     let object_name = host_id.rsplit('/').next().unwrap_or(host_id);
-    let sanitize = |c: char| if c.is_ascii_lowercase() || c.is_ascii_digit() { c } else { '-' };
-    let hint: String = object_name.chars().take(MAX_NAME_HINT_BYTES).map(sanitize).collect();
+    let sanitize = |c: char| {
+        if c.is_ascii_lowercase() || c.is_ascii_digit() {
+            c
+        } else {
+            '-'
+        }
+    };
+    let hint: String = object_name
+        .chars()
+        .take(MAX_NAME_HINT_BYTES)
+        .map(sanitize)
+        .collect();
     let hash = HEXLOWER.encode(&digest(&SHA256, host_id.as_bytes()).as_ref()[..8]);
     format!("{RECORD_NAME_PREFIX}{hint}-{hash}")
 }

@@ -5,13 +5,13 @@ mod pkcs10;
 
 use std::{collections::HashSet, net::IpAddr, sync::Arc};
 
+use compact_str::CompactString;
+use jiff::Timestamp;
+
 pub use self::{
     error::{CsrError, EncodingError, ExtensionError, KeyError, ShapeError, SubjectError},
     pkcs10::{MAX_REQUEST_BYTES, MAX_SAN_COUNT, decode_certificate, decode_csr},
 };
-use compact_str::CompactString;
-use jiff::Timestamp;
-
 use crate::{model::name::Name, text};
 
 pub const CLIENT_SIGNER: &str = "kubernetes.io/kube-apiserver-client-kubelet";
@@ -25,17 +25,20 @@ pub const NODE_PREFIX: &str = "system:node:";
 /// Followed by the ID of a bootstrap token.
 pub const BOOTSTRAP_PREFIX: &str = "system:bootstrap:";
 /// The bootstrap identity that all of an OpenShift cluster's hosts share.
-pub const OPENSHIFT_BOOTSTRAPPER: &str = "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
+pub const OPENSHIFT_BOOTSTRAPPER: &str =
+    "system:serviceaccount:openshift-machine-config-operator:node-bootstrapper";
 pub const NODES_GROUP: &str = "system:nodes";
 
-/// A kubelet requests three or four SANs. A CSR within both limits always keeps all of its SANs in memory.
+/// A kubelet requests three or four SANs. A CSR within both limits always keeps all of its SANs in
+/// memory.
 const MAX_SMALL_SAN_COUNT: usize = 8;
 const MAX_SMALL_DNS_SAN_BYTES: usize = 600;
 /// Longer than `system:node:` and any Node name.
 const MAX_USERNAME_BYTES: usize = 300;
 /// For the signer, a group or a usage. Longer than each one that a rule compares with.
 const MAX_SPEC_VALUE_BYTES: usize = 100;
-/// For groups and usages. More than the three usages that are allowed, so truncation cannot hide another one.
+/// For groups and usages. More than the three usages that are allowed, so truncation cannot hide
+/// another one.
 const MAX_SPEC_LIST_ITEMS: usize = 6;
 
 /// The fields that are immutable once the API server has accepted a CSR.
@@ -53,15 +56,28 @@ pub struct CsrSpec {
 }
 
 impl CsrSpec {
-    /// Bounds the memory of the fields that the requestor controls. Call it after the CSR is classified by its groups.
+    /// Bounds the memory of the fields that the requestor controls. Call it after the CSR is
+    /// classified by its groups.
     pub(crate) fn truncate_fields(&mut self) {
         let truncate_list = |values: &[CompactString]| {
             let mut seen = HashSet::new();
-            let distinct = values.iter().filter(|value| seen.insert(*value)).take(MAX_SPEC_LIST_ITEMS);
-            distinct.map(|value| text::truncate_text(value, MAX_SPEC_VALUE_BYTES).as_str().into()).collect()
+            let distinct = values
+                .iter()
+                .filter(|value| seen.insert(*value))
+                .take(MAX_SPEC_LIST_ITEMS);
+            distinct
+                .map(|value| {
+                    text::truncate_text(value, MAX_SPEC_VALUE_BYTES)
+                        .as_str()
+                        .into()
+                })
+                .collect()
         };
         (self.groups, self.usages) = (truncate_list(&self.groups), truncate_list(&self.usages));
-        self.signer = match KUBELET_SIGNERS.into_iter().find(|signer| self.signer == *signer) {
+        self.signer = match KUBELET_SIGNERS
+            .into_iter()
+            .find(|signer| self.signer == *signer)
+        {
             Some(signer) => CompactString::const_new(signer),
             None => text::truncate_text(&self.signer, MAX_SPEC_VALUE_BYTES).into(),
         };
@@ -69,7 +85,9 @@ impl CsrSpec {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumString,
+)]
 pub enum ConditionType {
     Approved,
     Denied,
@@ -98,8 +116,15 @@ impl TerminalCondition {
             "SignerValidationFailure" => "the signer",
             _ => "another approver",
         };
-        let manager = self.manager.as_ref().map(|manager| format!(", manager {}", text::quote_text(manager)));
-        format!("{author} (reason {}{})", text::quote_text(&self.reason), manager.unwrap_or_default())
+        let manager = self
+            .manager
+            .as_ref()
+            .map(|manager| format!(", manager {}", text::quote_text(manager)));
+        format!(
+            "{author} (reason {}{})",
+            text::quote_text(&self.reason),
+            manager.unwrap_or_default()
+        )
     }
 }
 
@@ -120,7 +145,8 @@ pub struct RawCsr {
     pub request: CsrRequest,
 }
 
-/// `spec.request`. Decoding it verifies a signature, so the store does that only for a CSR that it does not have.
+/// `spec.request`. Decoding it verifies a signature, so the store does that only for a CSR that it
+/// does not have.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum CsrRequest {
     /// In base64.
@@ -142,8 +168,13 @@ impl RawCsr {
 
     /// Of the other signers' requests, only a node's is read, and only for a diagnosis.
     fn decode_if_read(&self, encoded: &str) -> ParsedCsr {
-        let is_from_plugin = self.spec.signer == API_CLIENT_SIGNER && self.spec.username.starts_with(NODE_PREFIX);
-        if self.has_kubelet_signer() || is_from_plugin { decode_csr(encoded) } else { ParsedCsr::default() }
+        let is_from_plugin =
+            self.spec.signer == API_CLIENT_SIGNER && self.spec.username.starts_with(NODE_PREFIX);
+        if self.has_kubelet_signer() || is_from_plugin {
+            decode_csr(encoded)
+        } else {
+            ParsedCsr::default()
+        }
     }
 }
 
@@ -158,7 +189,8 @@ pub struct ParsedCsr {
     /// Not validated.
     pub dns_names: Vec<Box<str>>,
     pub addresses: Vec<IpAddr>,
-    /// The number of SANs that were dropped to bound memory. Unless it is zero, the CSR is never approved.
+    /// The number of SANs that were dropped to bound memory. Unless it is zero, the CSR is never
+    /// approved.
     pub dropped_san_count: usize,
     pub errors: Vec<CsrError>,
 }
@@ -173,13 +205,22 @@ impl ParsedCsr {
     pub(crate) fn drop_excess_sans(&mut self) {
         let previous_count = self.dns_names.len() + self.addresses.len();
         let mut total_bytes = 0;
-        let first_names = self.dns_names.iter().take(MAX_SMALL_SAN_COUNT / 2).take_while(|name| {
-            total_bytes += name.len();
-            total_bytes <= MAX_SMALL_DNS_SAN_BYTES
-        });
+        let first_names = self
+            .dns_names
+            .iter()
+            .take(MAX_SMALL_SAN_COUNT / 2)
+            .take_while(|name| {
+                total_bytes += name.len();
+                total_bytes <= MAX_SMALL_DNS_SAN_BYTES
+            });
         // New allocations, because shrinking the old ones in place would fragment the heap.
         self.dns_names = first_names.cloned().collect();
-        self.addresses = self.addresses.iter().copied().take(MAX_SMALL_SAN_COUNT / 2).collect();
+        self.addresses = self
+            .addresses
+            .iter()
+            .copied()
+            .take(MAX_SMALL_SAN_COUNT / 2)
+            .collect();
         self.dropped_san_count += previous_count - self.dns_names.len() - self.addresses.len();
     }
 }
@@ -188,7 +229,8 @@ impl ParsedCsr {
 pub enum CsrType {
     /// A first client certificate, requested by a bootstrap identity.
     Client,
-    /// A first client certificate, requested by anyone else. Only a host whose own requestor that is accepts it.
+    /// A first client certificate, requested by anyone else. Only a host whose own requestor that
+    /// is accepts it.
     UnknownClient,
     /// A node renewing its own client certificate.
     Renewal,
@@ -207,7 +249,9 @@ impl CsrType {
 }
 
 /// The `kind` of reports, logs and metrics.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, strum::Display, strum::IntoStaticStr)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, strum::Display, strum::IntoStaticStr,
+)]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
 pub enum CsrKind {
@@ -236,15 +280,30 @@ impl Csr {
             CsrRequest::Decoded(parsed) => parsed,
         };
         let node = match csr_type {
-            CsrType::Serving => raw.spec.username.strip_prefix(NODE_PREFIX).and_then(Name::parse_node_name),
+            CsrType::Serving => raw
+                .spec
+                .username
+                .strip_prefix(NODE_PREFIX)
+                .and_then(Name::parse_node_name),
             CsrType::Other => None,
             _ => parsed.node.clone(),
         };
-        Self { name: raw.name, spec: raw.spec, status: raw.status, csr_type, parsed, node, is_within_limits: true }
+        Self {
+            name: raw.name,
+            spec: raw.spec,
+            status: raw.status,
+            csr_type,
+            parsed,
+            node,
+            is_within_limits: true,
+        }
     }
 
     pub fn get_terminal_type(&self) -> Option<ConditionType> {
-        self.status.terminal_condition.as_ref().map(|condition| condition.condition_type)
+        self.status
+            .terminal_condition
+            .as_ref()
+            .map(|condition| condition.condition_type)
     }
 
     pub fn is_pending(&self) -> bool {
@@ -252,54 +311,93 @@ impl Csr {
     }
 
     pub fn is_approved_by_this_program(&self) -> bool {
-        self.status.terminal_condition.as_ref().is_some_and(|condition| {
-            condition.condition_type == ConditionType::Approved && &*condition.reason == APPROVAL_REASON
-        })
+        self.status
+            .terminal_condition
+            .as_ref()
+            .is_some_and(|condition| {
+                condition.condition_type == ConditionType::Approved
+                    && &*condition.reason == APPROVAL_REASON
+            })
     }
 
-    /// For an approved client CSR of any shape, the time that ties its claim to one installation: its creation.
+    /// For an approved client CSR of any shape, the time that ties its claim to one installation:
+    /// its creation.
     pub fn get_claim_time(&self) -> Option<Timestamp> {
-        let is_claim = &*self.spec.signer == CLIENT_SIGNER && self.get_terminal_type() == Some(ConditionType::Approved);
+        let is_claim = &*self.spec.signer == CLIENT_SIGNER
+            && self.get_terminal_type() == Some(ConditionType::Approved);
         // Without a time it must still hold other names.
         is_claim.then(|| self.spec.created_at.unwrap_or(Timestamp::MAX))
     }
 
     /// When it was approved, denied or failed, if known; otherwise when it was created.
     pub fn get_last_update_time(&self) -> Option<Timestamp> {
-        self.status.terminal_condition.as_ref().and_then(|condition| condition.updated_at).max(self.spec.created_at)
+        self.status
+            .terminal_condition
+            .as_ref()
+            .and_then(|condition| condition.updated_at)
+            .max(self.spec.created_at)
     }
 
     /// The usages that a kubelet always requests.
     pub fn get_required_usages(&self) -> [&'static str; 2] {
-        ["digital signature", if self.csr_type == CsrType::Serving { "server auth" } else { "client auth" }]
+        [
+            "digital signature",
+            if self.csr_type == CsrType::Serving {
+                "server auth"
+            } else {
+                "client auth"
+            },
+        ]
     }
 
     fn has_kubelet_usages(&self) -> bool {
         let required = self.get_required_usages();
         let requested = || self.spec.usages.iter().map(|usage| &**usage);
-        required.iter().all(|usage| requested().any(|candidate| candidate == *usage))
+        required
+            .iter()
+            .all(|usage| requested().any(|candidate| candidate == *usage))
             && requested().all(|usage| required.contains(&usage) || usage == "key encipherment")
     }
 
     fn has_sans(&self) -> bool {
-        self.parsed.dns_names.len() + self.parsed.addresses.len() + self.parsed.dropped_san_count > 0
+        self.parsed.dns_names.len() + self.parsed.addresses.len() + self.parsed.dropped_san_count
+            > 0
     }
 
     /// How this client or serving CSR differs from a kubelet's.
     pub fn list_shape_errors(&self) -> impl Iterator<Item = ShapeError<'_>> {
         let is_serving = self.csr_type == CsrType::Serving;
-        let is_decoded = !self.parsed.errors.iter().any(|error| matches!(error, CsrError::Encoding(_)));
-        let is_for_requestor = self.node.is_some() && (self.parsed.node.is_none() || self.parsed.node == self.node);
+        let is_decoded = !self
+            .parsed
+            .errors
+            .iter()
+            .any(|error| matches!(error, CsrError::Encoding(_)));
+        let is_for_requestor =
+            self.node.is_some() && (self.parsed.node.is_none() || self.parsed.node == self.node);
         let checks = [
             (!self.has_kubelet_usages(), ShapeError::WrongUsages),
             (!is_serving && self.has_sans(), ShapeError::ClientSans),
-            (is_serving && is_decoded && !self.has_sans(), ShapeError::MissingSans),
-            (is_serving && !is_for_requestor, ShapeError::RequestorMismatch),
+            (
+                is_serving && is_decoded && !self.has_sans(),
+                ShapeError::MissingSans,
+            ),
+            (
+                is_serving && !is_for_requestor,
+                ShapeError::RequestorMismatch,
+            ),
         ];
-        let field_errors = self.spec.parse_error.iter().map(|error| ShapeError::InvalidField(error));
+        let field_errors = self
+            .spec
+            .parse_error
+            .iter()
+            .map(|error| ShapeError::InvalidField(error));
         field_errors
             .chain(self.parsed.errors.iter().map(ShapeError::Pkcs10))
-            .chain(checks.into_iter().filter_map(|(has_failed, error)| has_failed.then_some(error)))
+            .chain(
+                checks
+                    .into_iter()
+                    .filter_map(|(has_failed, error)| has_failed.then_some(error)),
+            )
     }
 
     /// Whether it is from a bootstrap identity, and valid for a host that accepts that identity.
@@ -307,8 +405,8 @@ impl Csr {
         self.csr_type == CsrType::Client && self.is_valid_for_requestor()
     }
 
-    /// Whether it is a valid first client CSR for a host that accepts its requestor. Only a valid CSR can claim a host
-    /// while it is pending, or start a series of retries.
+    /// Whether it is a valid first client CSR for a host that accepts its requestor. Only a valid
+    /// CSR can claim a host while it is pending, or start a series of retries.
     pub fn is_valid_for_requestor(&self) -> bool {
         self.is_well_formed_client() && self.is_within_limits
     }
@@ -321,7 +419,9 @@ impl Csr {
     /// A well-formed first client CSR from any requestor, pending or approved.
     pub fn is_well_formed_client(&self) -> bool {
         self.is_first_client()
-            && self.get_terminal_type().is_none_or(|condition_type| condition_type == ConditionType::Approved)
+            && self
+                .get_terminal_type()
+                .is_none_or(|condition_type| condition_type == ConditionType::Approved)
             && self.list_shape_errors().next().is_none()
     }
 }

@@ -1,5 +1,5 @@
-//! Hashed index keys. They index the inventory, and they connect a change to the decisions that depend on
-//! it. A collision costs time only: every reader checks what it finds.
+//! Hashed index keys. They index the inventory, and they connect a change to the decisions that
+//! depend on it. A collision costs time only: every reader checks what it finds.
 
 use std::{
     collections::BTreeSet,
@@ -71,7 +71,11 @@ pub struct Index(BTreeSet<(IndexKeyHash, u32)>);
 
 impl Index {
     pub fn insert(&mut self, key_hashes: &[IndexKeyHash], slot: usize) {
-        self.0.extend(key_hashes.iter().map(|key_hash| (*key_hash, narrow_slot(slot))));
+        self.0.extend(
+            key_hashes
+                .iter()
+                .map(|key_hash| (*key_hash, narrow_slot(slot))),
+        );
     }
 
     pub fn remove(&mut self, key_hashes: &[IndexKeyHash], slot: usize) {
@@ -81,7 +85,9 @@ impl Index {
     }
 
     pub fn get(&self, key_hash: IndexKeyHash) -> impl Iterator<Item = usize> + '_ {
-        self.0.range((key_hash, 0)..=(key_hash, u32::MAX)).map(|(_, slot)| *slot as usize)
+        self.0
+            .range((key_hash, 0)..=(key_hash, u32::MAX))
+            .map(|(_, slot)| *slot as usize)
     }
 }
 

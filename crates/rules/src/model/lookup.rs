@@ -1,4 +1,5 @@
-//! Evidence from outside the API server. A decision requires a lookup; the caller stores its result and decides again.
+//! Evidence from outside the API server. A decision requires a lookup; the caller stores its result
+//! and decides again.
 
 use std::net::IpAddr;
 
@@ -31,22 +32,28 @@ pub struct LookupResult {
 
 impl LookupResult {
     pub fn from_error(error: String) -> Self {
-        Self { error: Some(error), ..Self::default() }
+        Self {
+            error: Some(error),
+            ..Self::default()
+        }
     }
 
     /// Sorts the result, so that equal results compare equal and `ptr_records` can be searched.
     pub(crate) fn sort(&mut self) {
-        self.ptr_records.sort_by(|a, b| (a.0.get_first_label(), a).cmp(&(b.0.get_first_label(), b)));
+        self.ptr_records
+            .sort_by(|a, b| (a.0.get_first_label(), a).cmp(&(b.0.get_first_label(), b)));
         self.names.sort();
         self.addresses.sort();
     }
 
     /// The PTR records with the same first label as `name`.
     pub(crate) fn find_ptr_records_by_label(&self, name: &Name) -> &[(Name, IpAddr)] {
-        let start =
-            self.ptr_records.partition_point(|(candidate, _)| candidate.get_first_label() < name.get_first_label());
-        let end =
-            self.ptr_records.partition_point(|(candidate, _)| candidate.get_first_label() <= name.get_first_label());
+        let start = self
+            .ptr_records
+            .partition_point(|(candidate, _)| candidate.get_first_label() < name.get_first_label());
+        let end = self.ptr_records.partition_point(|(candidate, _)| {
+            candidate.get_first_label() <= name.get_first_label()
+        });
         &self.ptr_records[start..end]
     }
 }

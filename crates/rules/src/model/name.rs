@@ -6,8 +6,17 @@ use std::{borrow::Borrow, collections::BTreeSet, fmt, sync::Arc};
 pub const MAX_NAME_BYTES: usize = 253;
 
 /// What operating systems call a machine that was given no name, besides `localhost*`.
-const PLACEHOLDERS: [&str; 9] =
-    ["fedora", "rhcos", "coreos", "rhel", "centos", "ubuntu", "debian", "localdomain", "unknown"];
+const PLACEHOLDERS: [&str; 9] = [
+    "fedora",
+    "rhcos",
+    "coreos",
+    "rhel",
+    "centos",
+    "ubuntu",
+    "debian",
+    "localdomain",
+    "unknown",
+];
 
 /// A lower-case DNS name without a final dot.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Deserialize)]
@@ -21,9 +30,12 @@ impl Name {
             !label.is_empty()
                 && !label.starts_with('-')
                 && !label.ends_with('-')
-                && label.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
+                && label
+                    .bytes()
+                    .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-'))
         };
-        (text.len() <= MAX_NAME_BYTES && text.split('.').all(is_valid_label)).then(|| Self(text.into()))
+        (text.len() <= MAX_NAME_BYTES && text.split('.').all(is_valid_label))
+            .then(|| Self(text.into()))
     }
 
     /// A name as DHCP or DNS may write it: any letter case, perhaps with a final dot.
@@ -39,7 +51,11 @@ impl Name {
     pub fn get_first_label(&self) -> Option<&str> {
         let mut labels = self.0.split('.');
         let is_numeric = |label: &&str| label.bytes().all(|byte| byte.is_ascii_digit());
-        if labels.clone().take(4).filter(is_numeric).count() == 4 { None } else { labels.next() }
+        if labels.clone().take(4).filter(is_numeric).count() == 4 {
+            None
+        } else {
+            labels.next()
+        }
     }
 
     /// All but the first label.
@@ -54,22 +70,36 @@ impl Name {
     }
 
     pub fn is_placeholder(&self) -> bool {
-        self.get_first_label().is_some_and(|label| label.starts_with("localhost") || PLACEHOLDERS.contains(&label))
+        self.get_first_label()
+            .is_some_and(|label| label.starts_with("localhost") || PLACEHOLDERS.contains(&label))
     }
 
     /// The first label, if this name is nothing more or lies directly under one of `domains`.
     pub fn get_trusted_label(&self, domains: &BTreeSet<Name>) -> Option<&str> {
-        let is_trusted = self.get_domain().is_none_or(|domain| domains.contains(domain));
-        if is_trusted { self.get_first_label() } else { None }
+        let is_trusted = self
+            .get_domain()
+            .is_none_or(|domain| domains.contains(domain));
+        if is_trusted {
+            self.get_first_label()
+        } else {
+            None
+        }
     }
 
-    /// Every requested name that would match this one: itself, its label, and its label under each domain.
-    pub fn list_variants<'a>(&'a self, domains: &'a BTreeSet<Name>) -> impl Iterator<Item = Name> + 'a {
+    /// Every requested name that would match this one: itself, its label, and its label under each
+    /// domain.
+    pub fn list_variants<'a>(
+        &'a self,
+        domains: &'a BTreeSet<Name>,
+    ) -> impl Iterator<Item = Name> + 'a {
         let variants = self.get_first_label().into_iter().flat_map(move |label| {
-            let qualified = domains.iter().map(move |domain| format!("{label}.{domain}"));
+            let qualified = domains
+                .iter()
+                .map(move |domain| format!("{label}.{domain}"));
             std::iter::once(label.to_owned()).chain(qualified)
         });
-        std::iter::once(self.clone()).chain(variants.filter_map(|text| Self::parse_node_name(&text)))
+        std::iter::once(self.clone())
+            .chain(variants.filter_map(|text| Self::parse_node_name(&text)))
     }
 }
 

@@ -55,20 +55,45 @@ impl Kind {
         const METAL3: &[&str] = &["v1alpha1", "v1beta1"];
         let (kind, group, plural, versions): (_, _, _, &[&str]) = match self {
             Self::BareMetalHost => ("BareMetalHost", "metal3.io", "baremetalhosts", METAL3),
-            Self::Agent => ("Agent", "agent-install.openshift.io", "agents", &["v1beta1"]),
+            Self::Agent => (
+                "Agent",
+                "agent-install.openshift.io",
+                "agents",
+                &["v1beta1"],
+            ),
             Self::TinkerbellHardware => ("Hardware", "tinkerbell.org", "hardware", &["v1alpha1"]),
             Self::Machine => ("Machine", "machine.openshift.io", "machines", &["v1beta1"]),
             Self::ClusterApiMachine => ("Machine", "cluster.x-k8s.io", "machines", BETAS),
-            Self::Metal3Machine => ("Metal3Machine", "infrastructure.cluster.x-k8s.io", "metal3machines", BETAS),
-            Self::AgentMachine => {
-                ("AgentMachine", "capi-provider.agent-install.openshift.io", "agentmachines", &["v1beta1"])
-            }
+            Self::Metal3Machine => (
+                "Metal3Machine",
+                "infrastructure.cluster.x-k8s.io",
+                "metal3machines",
+                BETAS,
+            ),
+            Self::AgentMachine => (
+                "AgentMachine",
+                "capi-provider.agent-install.openshift.io",
+                "agentmachines",
+                &["v1beta1"],
+            ),
             Self::HardwareData => ("HardwareData", "metal3.io", "hardwaredata", METAL3),
             Self::IpClaim => ("IPClaim", "ipam.metal3.io", "ipclaims", &["v1alpha1"]),
             Self::IpAddress => ("IPAddress", "ipam.metal3.io", "ipaddresses", &["v1alpha1"]),
-            Self::ClusterApiIpClaim => ("IPAddressClaim", "ipam.cluster.x-k8s.io", "ipaddressclaims", BETAS),
-            Self::ClusterApiIpAddress => ("IPAddress", "ipam.cluster.x-k8s.io", "ipaddresses", BETAS),
-            Self::KubeadmConfig => ("KubeadmConfig", "bootstrap.cluster.x-k8s.io", "kubeadmconfigs", BETAS),
+            Self::ClusterApiIpClaim => (
+                "IPAddressClaim",
+                "ipam.cluster.x-k8s.io",
+                "ipaddressclaims",
+                BETAS,
+            ),
+            Self::ClusterApiIpAddress => {
+                ("IPAddress", "ipam.cluster.x-k8s.io", "ipaddresses", BETAS)
+            }
+            Self::KubeadmConfig => (
+                "KubeadmConfig",
+                "bootstrap.cluster.x-k8s.io",
+                "kubeadmconfigs",
+                BETAS,
+            ),
             Self::EgressIp => ("EgressIP", "k8s.ovn.org", "egressips", &["v1"]),
             Self::Service => ("Service", "", "services", &["v1"]),
             Self::ClusterApiCluster => ("Cluster", "cluster.x-k8s.io", "clusters", BETAS),
@@ -76,11 +101,26 @@ impl Kind {
             Self::AdmissionRecord => ("ConfigMap", "", "configmaps", &["v1"]),
             Self::PolicyHost => ("policy host", "", "", &[]),
             Self::Dns => ("DNS", "config.openshift.io", "dnses", &["v1"]),
-            Self::Infrastructure => ("Infrastructure", "config.openshift.io", "infrastructures", &["v1"]),
+            Self::Infrastructure => (
+                "Infrastructure",
+                "config.openshift.io",
+                "infrastructures",
+                &["v1"],
+            ),
             Self::Node => ("Node", "", "nodes", &["v1"]),
-            Self::Csr => ("CertificateSigningRequest", "certificates.k8s.io", "certificatesigningrequests", &["v1"]),
+            Self::Csr => (
+                "CertificateSigningRequest",
+                "certificates.k8s.io",
+                "certificatesigningrequests",
+                &["v1"],
+            ),
         };
-        Resource { kind, group, plural, versions }
+        Resource {
+            kind,
+            group,
+            plural,
+            versions,
+        }
     }
 
     /// Every kind that an API server can have.
@@ -90,8 +130,12 @@ impl Kind {
 
     /// The kind named by an object's or a reference's `kind` and API group.
     pub fn from_kind_and_group(kind: &str, group: &str) -> Option<Self> {
-        Self::list_api_kinds()
-            .find(|candidate| (candidate.get_resource().kind, candidate.get_resource().group) == (kind, group))
+        Self::list_api_kinds().find(|candidate| {
+            (
+                candidate.get_resource().kind,
+                candidate.get_resource().group,
+            ) == (kind, group)
+        })
     }
 
     /// Whether this kind is read from the inventory namespaces.
@@ -101,7 +145,10 @@ impl Kind {
 
     /// Whether every cluster serves this kind.
     pub fn is_built_in(self) -> bool {
-        matches!(self, Self::Service | Self::Node | Self::NodeLease | Self::AdmissionRecord | Self::Csr)
+        matches!(
+            self,
+            Self::Service | Self::Node | Self::NodeLease | Self::AdmissionRecord | Self::Csr
+        )
     }
 
     /// The only namespace in which this kind is read, for the namespaced kinds outside the
@@ -126,13 +173,21 @@ impl Kind {
 
     /// Whether our annotations are read on this kind.
     pub fn supports_annotations(self) -> bool {
-        self.is_machine() || matches!(self, Self::BareMetalHost | Self::Agent | Self::TinkerbellHardware)
+        self.is_machine()
+            || matches!(
+                self,
+                Self::BareMetalHost | Self::Agent | Self::TinkerbellHardware
+            )
     }
 
     /// The name that kubectl and RBAC know, such as `baremetalhosts.metal3.io`.
     pub fn get_qualified_name(self) -> String {
         let Resource { group, plural, .. } = self.get_resource();
-        if group.is_empty() { plural.to_owned() } else { format!("{plural}.{group}") }
+        if group.is_empty() {
+            plural.to_owned()
+        } else {
+            format!("{plural}.{group}")
+        }
     }
 }
 
@@ -152,7 +207,11 @@ pub struct Key {
 
 impl Key {
     pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
-        Self { kind, namespace: namespace.into(), name: name.into() }
+        Self {
+            kind,
+            namespace: namespace.into(),
+            name: name.into(),
+        }
     }
 
     /// The key of a cluster-scoped object, or of one whose kind has a fixed namespace.
@@ -167,7 +226,11 @@ impl Key {
 
     /// `namespace/name`, or the name alone.
     pub fn format_path(&self) -> String {
-        if self.namespace.is_empty() { self.name.to_string() } else { format!("{}/{}", self.namespace, self.name) }
+        if self.namespace.is_empty() {
+            self.name.to_string()
+        } else {
+            format!("{}/{}", self.namespace, self.name)
+        }
     }
 }
 

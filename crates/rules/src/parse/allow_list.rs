@@ -1,4 +1,5 @@
-//! The keys that survive pruning. Any other key would read as absent, so [`path!`] makes using one a compile error.
+//! The keys that survive pruning. Any other key would read as absent, so [`path!`] makes using one
+//! a compile error.
 
 macro_rules! define_keys {
     ($($key:literal)*) => {
@@ -69,7 +70,8 @@ pub(super) struct FieldPath {
 /// A [`FieldPath`] that is checked at compile time.
 macro_rules! checked_path {
     ($text:expr) => {{
-        const PATH: $crate::parse::allow_list::FieldPath = $crate::parse::allow_list::FieldPath::new($text);
+        const PATH: $crate::parse::allow_list::FieldPath =
+            $crate::parse::allow_list::FieldPath::new($text);
         PATH
     }};
 }
@@ -83,14 +85,22 @@ impl FieldPath {
         while !is_single_key && index <= rest.len() {
             if index == rest.len() || rest[index] == b'.' {
                 let (key, tail) = rest.split_at(index);
-                assert!(is_allowed(key), "a key of this path is missing from the allow-list");
-                let Some((_, tail)) = tail.split_first() else { break };
+                assert!(
+                    is_allowed(key),
+                    "a key of this path is missing from the allow-list"
+                );
+                let Some((_, tail)) = tail.split_first() else {
+                    break;
+                };
                 (rest, index) = (tail, 0);
             } else {
                 index += 1;
             }
         }
-        Self { text, is_single_key }
+        Self {
+            text,
+            is_single_key,
+        }
     }
 
     pub(super) fn as_str(self) -> &'static str {
@@ -98,7 +108,8 @@ impl FieldPath {
     }
 
     pub(super) fn list_keys(self) -> impl Iterator<Item = &'static str> {
-        self.text.splitn(if self.is_single_key { 1 } else { usize::MAX }, '.')
+        self.text
+            .splitn(if self.is_single_key { 1 } else { usize::MAX }, '.')
     }
 }
 
@@ -124,10 +135,16 @@ mod tests {
 
     #[test]
     fn a_path_is_rejected_unless_every_key_is_allowed() {
-        assert_eq!(path!("status.nodeRef.name").list_keys().collect::<Vec<_>>(), ["status", "nodeRef", "name"]);
+        assert_eq!(
+            path!("status.nodeRef.name").list_keys().collect::<Vec<_>>(),
+            ["status", "nodeRef", "name"]
+        );
         assert_eq!(path!("ca.crt").list_keys().collect::<Vec<_>>(), ["ca.crt"]);
         for text in ["", "spe", "specs", "spec.", "spec.unknown", "unknown.name"] {
-            assert!(std::panic::catch_unwind(|| FieldPath::new(text)).is_err(), "{text}");
+            assert!(
+                std::panic::catch_unwind(|| FieldPath::new(text)).is_err(),
+                "{text}"
+            );
         }
     }
 }

@@ -1,5 +1,5 @@
-//! Reads typed values from a [`PrunedValue`]. A missing value is normal. One of the wrong type is recorded and skipped,
-//! so that the rest of the object can still cause a hold.
+//! Reads typed values from a [`PrunedValue`]. A missing value is normal. One of the wrong type is
+//! recorded and skipped, so that the rest of the object can still cause a hold.
 
 use std::cell::OnceCell;
 
@@ -15,11 +15,17 @@ pub(super) struct Document<'a> {
 
 impl<'a> Document<'a> {
     pub(super) fn new(root: &'a PrunedValue) -> Self {
-        Self { root, error: OnceCell::new() }
+        Self {
+            root,
+            error: OnceCell::new(),
+        }
     }
 
     pub(super) fn get_root(&'a self) -> Field<'a> {
-        Field { value: Some(self.root), document: self }
+        Field {
+            value: Some(self.root),
+            document: self,
+        }
     }
 }
 
@@ -40,8 +46,13 @@ impl<'a> Field<'a> {
         self.document.error.get_or_init(format_error);
     }
 
-    /// Converts the value if it is present, and records an error that names `expected` if `convert` fails.
-    fn convert_value<T>(self, expected: &str, convert: impl FnOnce(&'a PrunedValue) -> Option<T>) -> Option<T> {
+    /// Converts the value if it is present, and records an error that names `expected` if `convert`
+    /// fails.
+    fn convert_value<T>(
+        self,
+        expected: &str,
+        convert: impl FnOnce(&'a PrunedValue) -> Option<T>,
+    ) -> Option<T> {
         let value = self.value?;
         let converted = convert(value);
         if converted.is_none() {
@@ -63,8 +74,13 @@ impl<'a> Field<'a> {
 
     /// For a computed `key`, which the allow-list must have. Otherwise use [`Self::get`].
     pub(super) fn get_map_value(self, key: &str) -> Self {
-        let map = self.convert_value("object", |value| matches!(value, PrunedValue::Map(_)).then_some(value));
-        Self { value: map.and_then(|map| map.get(key)), ..self }
+        let map = self.convert_value("object", |value| {
+            matches!(value, PrunedValue::Map(_)).then_some(value)
+        });
+        Self {
+            value: map.and_then(|map| map.get(key)),
+            ..self
+        }
     }
 
     pub(super) fn exists(self) -> bool {
@@ -73,7 +89,8 @@ impl<'a> Field<'a> {
 
     /// The string, unless it is empty.
     pub(super) fn as_text(self) -> Option<&'a str> {
-        self.convert_value("string", PrunedValue::as_str).filter(|text| !text.is_empty())
+        self.convert_value("string", PrunedValue::as_str)
+            .filter(|text| !text.is_empty())
     }
 
     /// A condition's status. YAML written by hand leaves `True` unquoted.
@@ -85,8 +102,13 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn is_true(self) -> bool {
-        self.convert_value("boolean", |value| if let PrunedValue::Bool(value) = value { Some(*value) } else { None })
-            == Some(true)
+        self.convert_value("boolean", |value| {
+            if let PrunedValue::Bool(value) = value {
+                Some(*value)
+            } else {
+                None
+            }
+        }) == Some(true)
     }
 
     pub(super) fn as_number(self) -> Option<i64> {
@@ -104,13 +126,21 @@ impl<'a> Field<'a> {
     }
 
     pub(super) fn list_items(self) -> impl Iterator<Item = Self> {
-        let items =
-            self.convert_value("array", |value| if let PrunedValue::List(items) = value { Some(items) } else { None });
+        let items = self.convert_value("array", |value| {
+            if let PrunedValue::List(items) = value {
+                Some(items)
+            } else {
+                None
+            }
+        });
         items
             .into_iter()
             .flatten()
             .filter(|item| **item != PrunedValue::Null)
-            .map(move |item| Self { value: Some(item), ..self })
+            .map(move |item| Self {
+                value: Some(item),
+                ..self
+            })
     }
 
     pub(super) fn list_texts(self) -> impl Iterator<Item = &'a str> {
@@ -118,17 +148,17 @@ impl<'a> Field<'a> {
     }
 }
 
-/// The path from `parent` to `target`, such as `.status.addresses[1]`. Searching on error keeps [`Field`] small.
+/// The path from `parent` to `target`, such as `.status.addresses[1]`. Searching on error keeps
+/// [`Field`] small.
 fn find_path(parent: &PrunedValue, target: &PrunedValue) -> Option<String> {
     match parent {
         _ if std::ptr::eq(parent, target) => Some(String::new()),
-        PrunedValue::Map(entries) => {
-            entries.iter().find_map(|(key, value)| find_path(value, target).map(|rest| format!(".{key}{rest}")))
-        }
-        PrunedValue::List(items) => items
+        PrunedValue::Map(entries) => entries
             .iter()
-            .enumerate()
-            .find_map(|(index, item)| find_path(item, target).map(|rest| format!("[{index}]{rest}"))),
+            .find_map(|(key, value)| find_path(value, target).map(|rest| format!(".{key}{rest}"))),
+        PrunedValue::List(items) => items.iter().enumerate().find_map(|(index, item)| {
+            find_path(item, target).map(|rest| format!("[{index}]{rest}"))
+        }),
         _ => None,
     }
 }

@@ -2,8 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Field;
-use super::allow_list::path;
+use super::{Field, allow_list::path};
 use crate::{
     model::{
         address,
@@ -35,15 +34,26 @@ pub(super) fn parse_node(key: &Key, object: Field) -> Option<Node> {
     let annotations = object.get(path!("metadata.annotations"));
     let machine_locations = [
         (Kind::Machine, path!("machine.openshift.io/machine")),
-        (Kind::ClusterApiMachine, path!("cluster.x-k8s.io/cluster-namespace")),
+        (
+            Kind::ClusterApiMachine,
+            path!("cluster.x-k8s.io/cluster-namespace"),
+        ),
     ]
     .into_iter()
-    .filter_map(|(kind, key)| Some((kind, annotations.get(key).as_text()?.split('/').next()?.into())));
+    .filter_map(|(kind, key)| {
+        Some((
+            kind,
+            annotations.get(key).as_text()?.split('/').next()?.into(),
+        ))
+    });
     let mut node = Node {
         name: Name::parse_dns_name(&key.name)?,
         created_at: object.get(path!("metadata.creationTimestamp")).as_time(),
         addresses: addresses.collect(),
-        primary_addresses: [true, false].into_iter().filter_map(find_primary_address).collect(),
+        primary_addresses: [true, false]
+            .into_iter()
+            .filter_map(find_primary_address)
+            .collect(),
         machine_locations: machine_locations.collect(),
         readiness: match ready.and_then(|ready| ready.get(path!("status")).as_condition_status()) {
             Some("True") => Readiness::Ready,
@@ -67,13 +77,16 @@ pub(super) fn parse_node(key: &Key, object: Field) -> Option<Node> {
 fn parse_details(object: Field, ready: Option<Field>) -> NodeDetails {
     let mut taints = object.get(path!("spec.taints")).list_items();
     let os_image = object.get(path!("status.nodeInfo.osImage")).as_text();
-    let not_ready = ready.filter(|ready| ready.get(path!("status")).as_condition_status() == Some("False"));
+    let not_ready =
+        ready.filter(|ready| ready.get(path!("status")).as_condition_status() == Some("False"));
     let message = not_ready.and_then(|ready| ready.get(path!("message")).as_text());
     NodeDetails {
-        is_uninitialized: taints.any(|taint| taint.get(path!("key")).as_text() == Some(UNINITIALIZED_TAINT)),
+        is_uninitialized: taints
+            .any(|taint| taint.get(path!("key")).as_text() == Some(UNINITIALIZED_TAINT)),
         is_talos: os_image.is_some_and(|image| image.starts_with("Talos")),
-        not_ready_message: message
-            .map(|message| text::truncate_text(&text::redact_urls(message), MAX_MESSAGE_BYTES).into()),
+        not_ready_message: message.map(|message| {
+            text::truncate_text(&text::redact_urls(message), MAX_MESSAGE_BYTES).into()
+        }),
     }
 }
 

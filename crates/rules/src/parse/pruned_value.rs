@@ -33,7 +33,9 @@ impl PrunedValue {
     /// The value under a key, unless it is null.
     pub fn get(&self, key: &str) -> Option<&Self> {
         debug_assert!(find_allowed_key(key).is_some(), "{key} is pruned");
-        let Self::Map(entries) = self else { return None };
+        let Self::Map(entries) = self else {
+            return None;
+        };
         entries
             .iter()
             .find(|(entry_key, _)| *entry_key == key)
@@ -55,16 +57,28 @@ impl PrunedValue {
     }
 
     pub fn as_number(&self) -> Option<i64> {
-        if let Self::Number(number) = self { Some(*number) } else { None }
+        if let Self::Number(number) = self {
+            Some(*number)
+        } else {
+            None
+        }
     }
 
     pub fn as_str(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
+        if let Self::Text(text) = self {
+            Some(text)
+        } else {
+            None
+        }
     }
 
     /// The `items` of a list object.
     pub fn get_items(&self) -> &[Self] {
-        if let Some(Self::List(items)) = self.get("items") { items } else { &[] }
+        if let Some(Self::List(items)) = self.get("items") {
+            items
+        } else {
+            &[]
+        }
     }
 }
 
@@ -74,8 +88,17 @@ fn reduce_token(token: &PrunedValue) -> PrunedValue {
     if *token == PrunedValue::Null || token.as_str() == Some("") {
         return PrunedValue::Null;
     }
-    let is_id = |id: &&str| id.len() == 6 && id.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'));
-    let id = token.as_str().and_then(|text| text.split_once('.')).map(|(id, _)| id).filter(is_id);
+    let is_id = |id: &&str| {
+        id.len() == 6
+            && id
+                .bytes()
+                .all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9'))
+    };
+    let id = token
+        .as_str()
+        .and_then(|text| text.split_once('.'))
+        .map(|(id, _)| id)
+        .filter(is_id);
     id.map_or(PrunedValue::Bool(false), |id| PrunedValue::Text(id.into()))
 }
 
@@ -131,7 +154,9 @@ impl<'de> Visitor<'de> for PruningVisitor {
     }
 
     fn visit_u64<E>(self, value: u64) -> Result<PrunedValue, E> {
-        Ok(value.try_into().map_or(PrunedValue::OtherNumber, PrunedValue::Number))
+        Ok(value
+            .try_into()
+            .map_or(PrunedValue::OtherNumber, PrunedValue::Number))
     }
 
     fn visit_f64<E>(self, _: f64) -> Result<PrunedValue, E> {
@@ -143,7 +168,9 @@ impl<'de> Visitor<'de> for PruningVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<PrunedValue, A::Error> {
-        std::iter::from_fn(|| items.next_element().transpose()).collect::<Result<_, _>>().map(PrunedValue::List)
+        std::iter::from_fn(|| items.next_element().transpose())
+            .collect::<Result<_, _>>()
+            .map(PrunedValue::List)
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<PrunedValue, A::Error> {
@@ -154,7 +181,9 @@ impl<'de> Visitor<'de> for PruningVisitor {
                 Some(key) if entries.iter().any(|(entry_key, _)| *entry_key == key) => {
                     return Err(serde::de::Error::duplicate_field(key));
                 }
-                Some(key @ ("token" | "tlsBootstrapToken")) => entries.push((key, reduce_token(&map.next_value()?))),
+                Some(key @ ("token" | "tlsBootstrapToken")) => {
+                    entries.push((key, reduce_token(&map.next_value()?)));
+                }
                 Some(key) => entries.push((key, map.next_value()?)),
                 None => _ = map.next_value::<IgnoredAny>()?,
             }

@@ -18,7 +18,10 @@ fn get_index_key(selector: &str) -> String {
 
 impl HostSelectors {
     pub fn insert(&mut self, selector: String) {
-        self.by_label.entry(get_index_key(&selector)).or_default().push(selector);
+        self.by_label
+            .entry(get_index_key(&selector))
+            .or_default()
+            .push(selector);
     }
 
     pub fn is_empty(&self) -> bool {
@@ -30,13 +33,21 @@ impl HostSelectors {
     }
 
     /// The selectors with the same first label as `name`.
-    pub(crate) fn list_similar<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a str> + use<'a> {
-        self.by_label.get(&get_index_key(name)).into_iter().flatten().map(String::as_str)
+    pub(crate) fn list_similar<'a>(
+        &'a self,
+        name: &str,
+    ) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.by_label
+            .get(&get_index_key(name))
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
     }
 
     /// The selectors that are `name`, in any letter case.
     pub(crate) fn list_for_name(&self, name: &Name) -> impl Iterator<Item = &str> {
-        self.list_similar(name.as_str()).filter(move |selector| Name::parse_dns_name(selector).as_ref() == Some(name))
+        self.list_similar(name.as_str())
+            .filter(move |selector| Name::parse_dns_name(selector).as_ref() == Some(name))
     }
 }
 

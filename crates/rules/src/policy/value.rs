@@ -18,15 +18,16 @@ use crate::{
     text,
 };
 
-// Parts of the JSON Schema patterns, in the syntax that Go, ECMAScript and Rust share. A pattern accepts a superset of
-// what its parser accepts.
+// Parts of the JSON Schema patterns, in the syntax that Go, ECMAScript and Rust share. A pattern
+// accepts a superset of what its parser accepts.
 /// Every character that `str::trim` removes is outside graphic ASCII.
 const WHITESPACE_PATTERN: &str = "[^!-~]*";
 const IP: &str = r"([0-9]+(\.[0-9]+){3}|[0-9A-Fa-f]*:[0-9A-Fa-f:.]*)";
 const DNS_NAME: &str = r"[0-9A-Za-z]([0-9A-Za-z.-]*[0-9A-Za-z])?\.?";
 const ANY_TEXT: &str = r"[\s\S]*";
 
-/// Declares a value that is written as a string: its name in errors, the expected form, its schema pattern and its parser.
+/// Declares a value that is written as a string: its name in errors, the expected form, its schema
+/// pattern and its parser.
 macro_rules! define_value {
     ($name:ident($inner:ty), $noun:literal, $expected:literal, $pattern:expr, $parse:expr) => {
         #[derive(Clone, Debug, serde::Deserialize, schemars::JsonSchema)]
@@ -56,11 +57,21 @@ macro_rules! define_value {
     };
 }
 
-define_value!(Domain(Name), "domain", "a DNS domain such as lab.example", DNS_NAME, Name::parse_dns_name);
+define_value!(
+    Domain(Name),
+    "domain",
+    "a DNS domain such as lab.example",
+    DNS_NAME,
+    Name::parse_dns_name
+);
 
-define_value!(HostName(Name), "name", "a DNS name that is not a placeholder such as localhost", DNS_NAME, |text| {
-    Name::parse_dns_name(text).filter(|name| !name.is_placeholder())
-});
+define_value!(
+    HostName(Name),
+    "name",
+    "a DNS name that is not a placeholder such as localhost",
+    DNS_NAME,
+    |text| { Name::parse_dns_name(text).filter(|name| !name.is_placeholder()) }
+);
 
 define_value!(
     Address(IpAddr),
@@ -69,8 +80,9 @@ define_value!(
     format!("{IP}(/[0-9]+)?"),
     |text| {
         // A network would silently mean its first address alone.
-        let is_network =
-            text.parse::<IpNet>().is_ok_and(|net| net == net.trunc() && net.prefix_len() < net.max_prefix_len());
+        let is_network = text
+            .parse::<IpNet>()
+            .is_ok_and(|net| net == net.trunc() && net.prefix_len() < net.max_prefix_len());
         address::parse_address(text).filter(|address| address::is_usable(*address) && !is_network)
     }
 );
@@ -78,7 +90,8 @@ define_value!(
 define_value!(
     Network(AddressRange),
     "network",
-    "an IP address, a network such as 192.0.2.0/24, or an ascending range such as 192.0.2.20-192.0.2.60",
+    "an IP address, a network such as 192.0.2.0/24, or an ascending range such as \
+     192.0.2.20-192.0.2.60",
     format!("{IP}(/[0-9]+|{WHITESPACE_PATTERN}-{WHITESPACE_PATTERN}{IP})?"),
     AddressRange::parse
 );
@@ -97,7 +110,11 @@ define_value!(
     "a positive duration such as 90m, 2h or 7d",
     format!(r"\+?[PpTt]*[0-9]+[^0-9]{ANY_TEXT}"),
     |text| {
-        let duration = text.parse::<Span>().ok()?.to_duration(SpanRelativeTo::days_are_24_hours()).ok()?;
+        let duration = text
+            .parse::<Span>()
+            .ok()?
+            .to_duration(SpanRelativeTo::days_are_24_hours())
+            .ok()?;
         duration.is_positive().then_some(duration)
     }
 );
@@ -115,17 +132,36 @@ define_value!(
     "server",
     "an IP address with an optional port, such as 192.0.2.1 or [2001:db8::1]:5353",
     format!(r"({IP}|\[{IP}(%[0-9]+)?\])(:[0-9]+)?"),
-    |text| text.parse().or_else(|_| text.parse().map(|address| SocketAddr::new(address, 53))).ok()
+    |text| text
+        .parse()
+        .or_else(|_| text.parse().map(|address| SocketAddr::new(address, 53)))
+        .ok()
 );
 
-define_value!(Pattern(Regex), "pattern", "a regular expression", ANY_TEXT, |text| {
-    // Compiled alone first, so that an unbalanced parenthesis cannot escape the anchors.
-    Regex::new(text).and_then(|_| Regex::new(&format!("^(?:{text})$"))).ok()
-});
+define_value!(
+    Pattern(Regex),
+    "pattern",
+    "a regular expression",
+    ANY_TEXT,
+    |text| {
+        // Compiled alone first, so that an unbalanced parenthesis cannot escape the anchors.
+        Regex::new(text)
+            .and_then(|_| Regex::new(&format!("^(?:{text})$")))
+            .ok()
+    }
+);
 
-define_value!(ObjectPath((Name, Name)), "object", "NAMESPACE/NAME", format!("{DNS_NAME}/{DNS_NAME}"), |text| {
-    text.split_once('/').and_then(|(namespace, name)| Name::parse_node_name(namespace).zip(Name::parse_node_name(name)))
-});
+define_value!(
+    ObjectPath((Name, Name)),
+    "object",
+    "NAMESPACE/NAME",
+    format!("{DNS_NAME}/{DNS_NAME}"),
+    |text| {
+        text.split_once('/').and_then(|(namespace, name)| {
+            Name::parse_node_name(namespace).zip(Name::parse_node_name(name))
+        })
+    }
+);
 
 define_value!(
     Username(Box<str>),
@@ -133,11 +169,17 @@ define_value!(
     "one host's own username, such as system:serviceaccount:NAMESPACE:NAME, with no wildcard",
     "[!-~]+",
     |text| {
-        // A declaration authorizes recovery, so it must not name an identity that is known to be shared.
-        let is_shared = text.starts_with(NODE_PREFIX) || [OPENSHIFT_BOOTSTRAPPER, "system:anonymous"].contains(&text);
-        let is_one_name = text.bytes().all(|byte| byte.is_ascii_graphic() && !b"*,".contains(&byte));
-        // A CSR's username is truncated only above this length, so a truncated one equals no declaration.
-        (is_one_name && !is_shared && (1..=MAX_NAME_BYTES).contains(&text.len())).then(|| text.into())
+        // A declaration authorizes recovery, so it must not name an identity that is known to be
+        // shared.
+        let is_shared = text.starts_with(NODE_PREFIX)
+            || [OPENSHIFT_BOOTSTRAPPER, "system:anonymous"].contains(&text);
+        let is_one_name = text
+            .bytes()
+            .all(|byte| byte.is_ascii_graphic() && !b"*,".contains(&byte));
+        // A CSR's username is truncated only above this length, so a truncated one equals no
+        // declaration.
+        (is_one_name && !is_shared && (1..=MAX_NAME_BYTES).contains(&text.len()))
+            .then(|| text.into())
     }
 );
 
@@ -145,15 +187,22 @@ define_value!(
 mod tests {
     use super::*;
 
-    /// Checks the parser and the schema pattern of `T` on space-separated inputs, in which `_` stands for a space.
+    /// Checks the parser and the schema pattern of `T` on space-separated inputs, in which `_`
+    /// stands for a space.
     fn assert_pattern<T: FromStr + schemars::JsonSchema>(valid: &str, invalid: &str) {
         let schema = schemars::schema_for!(T);
         let pattern = Regex::new(schema.get("pattern").unwrap().as_str().unwrap()).unwrap();
         for (inputs, expected) in [(valid, true), (invalid, false)] {
-            for input in inputs.split_whitespace().map(|input| input.replace('_', " ")) {
+            for input in inputs
+                .split_whitespace()
+                .map(|input| input.replace('_', " "))
+            {
                 for input in [format!("\u{a0} {input}\n"), input] {
                     assert_eq!(input.parse::<T>().is_ok(), expected, "parser on {input:?}");
-                    assert!(pattern.is_match(&input) == expected || !expected && input.ends_with('\n'), "{input:?}");
+                    assert!(
+                        pattern.is_match(&input) == expected || !expected && input.ends_with('\n'),
+                        "{input:?}"
+                    );
                 }
             }
         }
@@ -163,15 +212,28 @@ mod tests {
     fn schema_patterns_accept_what_the_parsers_accept() {
         assert_pattern::<Domain>("a Lab.Example. x-1.y 7", "*.example -a a_b");
         assert_pattern::<HostName>("worker-0 W.lab.example.", "a,b");
-        assert_pattern::<Address>("192.0.2.1 192.0.2.1/24 2001:DB8::1/64 ::ffff:192.0.2.1", "bogus 192.0.2");
-        assert_pattern::<Network>("192.0.2.0/24 ::/0 ::1 192.0.2.1-192.0.2.9 2001:db8::1_-_2001:db8::f", "bogus 10/8");
+        assert_pattern::<Address>(
+            "192.0.2.1 192.0.2.1/24 2001:DB8::1/64 ::ffff:192.0.2.1",
+            "bogus 192.0.2",
+        );
+        assert_pattern::<Network>(
+            "192.0.2.0/24 ::/0 ::1 192.0.2.1-192.0.2.9 2001:db8::1_-_2001:db8::f",
+            "bogus 10/8",
+        );
         assert_pattern::<MacAddress>("52:54:00:AB:cd:56 52-54-00-12-34-56", "52:54:00");
-        assert_pattern::<Period>("90m +2h 1h_30m 1.5h 2_hours PT2H p1d 01:30:00 5µs", "2 -1h soon");
+        assert_pattern::<Period>(
+            "90m +2h 1h_30m 1.5h 2_hours PT2H p1d 01:30:00 5µs",
+            "2 -1h soon",
+        );
         assert_pattern::<Time>(
-            "2027-01-31T18:00:00Z 2027-01-31_19:00+01 20270131t180000.5z +002027-01-31T18-05:00[UTC]",
+            "2027-01-31T18:00:00Z 2027-01-31_19:00+01 20270131t180000.5z \
+             +002027-01-31T18-05:00[UTC]",
             "2027-01-31 2027-01-31T18:00:00 tomorrow",
         );
-        assert_pattern::<Server>("192.0.2.1 192.0.2.1:5353 ::1 [2001:db8::1]:53 [fe80::1%2]:53", "dns.example");
+        assert_pattern::<Server>(
+            "192.0.2.1 192.0.2.1:5353 ::1 [2001:db8::1]:53 [fe80::1%2]:53",
+            "dns.example",
+        );
         assert_pattern::<Pattern>(r"a.* worker-\d+", "");
         assert_pattern::<ObjectPath>("kube-system/kube-root-ca.crt", "name a/b/c");
     }

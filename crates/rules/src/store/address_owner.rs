@@ -36,24 +36,41 @@ impl AddressEvidence<'_> {
 
 impl<'a> TrackingReader<'a> {
     /// The strongest evidence that `host` has `address`, regardless of other hosts.
-    pub fn get_address_evidence(&self, address: IpAddr, host: &'a Host) -> Option<AddressEvidence<'a>> {
+    pub fn get_address_evidence(
+        &self,
+        address: IpAddr,
+        host: &'a Host,
+    ) -> Option<AddressEvidence<'a>> {
         let derived = Mac::from_eui64(address).and_then(|mac| {
             let (_, record) = host.list_macs().filter(|(own, _)| *own == mac).last()?;
-            let mut networks = self.list_platform_objects().flat_map(|(_, platform)| &platform.machine_networks);
+            let mut networks = self
+                .list_platform_objects()
+                .flat_map(|(_, platform)| &platform.machine_networks);
             let is_on_link = networks.any(|network| network.contains(&address))
-                || host.list_addresses().any(|own| address::is_same_link(*own.value, address));
+                || host
+                    .list_addresses()
+                    .any(|own| address::is_same_link(*own.value, address));
             is_on_link.then_some(AddressEvidence::Eui64 { mac, record })
         });
         let listed = host.find_address(address).map(AddressEvidence::Listed);
-        listed.into_iter().chain(derived).min_by_key(|evidence| !evidence.is_declared())
+        listed
+            .into_iter()
+            .chain(derived)
+            .min_by_key(|evidence| !evidence.is_declared())
     }
 
-    /// The listed addresses of `host`, and the EUI-64 addresses of its MACs on their links and in the
-    /// machine networks.
+    /// The listed addresses of `host`, and the EUI-64 addresses of its MACs on their links and in
+    /// the machine networks.
     pub(crate) fn list_host_addresses(&self, host: &Host) -> BTreeSet<IpAddr> {
         let mut addresses: BTreeSet<IpAddr> = host.list_addresses().map(|own| *own.value).collect();
-        let networks = self.list_platform_objects().flat_map(|(_, platform)| &platform.machine_networks);
-        let mut links: Vec<IpAddr> = addresses.iter().copied().chain(networks.map(IpNet::network)).collect();
+        let networks = self
+            .list_platform_objects()
+            .flat_map(|(_, platform)| &platform.machine_networks);
+        let mut links: Vec<IpAddr> = addresses
+            .iter()
+            .copied()
+            .chain(networks.map(IpNet::network))
+            .collect();
         links.retain(IpAddr::is_ipv6);
         links.dedup_by(|a, b| address::is_same_link(*a, *b));
         for (mac, _) in host.list_macs() {
@@ -64,33 +81,57 @@ impl<'a> TrackingReader<'a> {
 
     /// The hosts that have `address` and pass `filter`. Unless `query` is for all of them, a
     /// declaration outranks inspection.
-    fn search_owners(&self, address: IpAddr, query: HostQuery, filter: fn(&Self, &'a Host) -> bool) -> HostSet<'a> {
+    fn search_owners(
+        &self,
+        address: IpAddr,
+        query: HostQuery,
+        filter: fn(&Self, &'a Host) -> bool,
+    ) -> HostSet<'a> {
         let prefer_declared = !matches!(query, HostQuery::AllByAddress(_));
-        let list_keys =
-            || [IndexKey::HostAddress(address)].into_iter().chain(Mac::from_eui64(address).map(IndexKey::HostMac));
-        self.search_hosts(list_keys().find_map(|index_key| self.get_shared_key(index_key)), query, |reader| {
-            let owners: Vec<_> = list_keys()
-                .flat_map(|index_key| reader.find_indexed_hosts(index_key))
-                .filter_map(|(slot, host)| {
-                    Some((slot, host, reader.get_address_evidence(address, host)?.is_declared()))
-                })
-                .filter(|(_, host, _)| filter(reader, host))
-                .collect();
-            let requires_declared = prefer_declared && owners.iter().any(|(.., is_declared)| *is_declared);
-            let best = owners.into_iter().filter(|(.., is_declared)| *is_declared || !requires_declared);
-            best.map(|(slot, host, _)| (slot, host)).collect()
-        })
+        let list_keys = || {
+            [IndexKey::HostAddress(address)]
+                .into_iter()
+                .chain(Mac::from_eui64(address).map(IndexKey::HostMac))
+        };
+        self.search_hosts(
+            list_keys().find_map(|index_key| self.get_shared_key(index_key)),
+            query,
+            |reader| {
+                let owners: Vec<_> = list_keys()
+                    .flat_map(|index_key| reader.find_indexed_hosts(index_key))
+                    .filter_map(|(slot, host)| {
+                        Some((
+                            slot,
+                            host,
+                            reader.get_address_evidence(address, host)?.is_declared(),
+                        ))
+                    })
+                    .filter(|(_, host, _)| filter(reader, host))
+                    .collect();
+                let requires_declared =
+                    prefer_declared && owners.iter().any(|(.., is_declared)| *is_declared);
+                let best = owners
+                    .into_iter()
+                    .filter(|(.., is_declared)| *is_declared || !requires_declared);
+                best.map(|(slot, host, _)| (slot, host)).collect()
+            },
+        )
     }
 
     /// The active hosts that `address` belongs to. More than one is a conflict.
     pub fn find_address_owners(&self, address: IpAddr) -> HostSet<'a> {
-        self.search_owners(address, HostQuery::ActiveByAddress(address), Self::is_active)
+        self.search_owners(
+            address,
+            HostQuery::ActiveByAddress(address),
+            Self::is_active,
+        )
     }
 
     /// The installed hosts of other clusters that have `address`.
     pub fn find_foreign_address_owners(&self, address: IpAddr) -> HostSet<'a> {
         self.search_owners(address, HostQuery::ForeignByAddress(address), |_, host| {
-            matches!(host.status, HostStatus::Foreign(_)) && !host.has_condition(&RecordCondition::NeverInstalled)
+            matches!(host.status, HostStatus::Foreign(_))
+                && !host.has_condition(&RecordCondition::NeverInstalled)
         })
     }
 

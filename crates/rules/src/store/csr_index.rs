@@ -1,4 +1,5 @@
-//! The CSRs, by object name and by requested Node name, with a bound on the SANs that stay in memory.
+//! The CSRs, by object name and by requested Node name, with a bound on the SANs that stay in
+//! memory.
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
@@ -16,7 +17,8 @@ use crate::model::{
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CsrCategory {
-    /// First client CSRs that are valid for a host that accepts their bootstrap identity, by creation.
+    /// First client CSRs that are valid for a host that accepts their bootstrap identity, by
+    /// creation.
     ValidClient,
     /// Approved client CSRs of any shape, by creation.
     Claim,
@@ -24,7 +26,8 @@ pub enum CsrCategory {
     Serving,
 }
 
-/// A kubelet waits only for its newest CSR, so the older large CSRs of a requestor need not stay approvable.
+/// A kubelet waits only for its newest CSR, so the older large CSRs of a requestor need not stay
+/// approvable.
 const MAX_LARGE_CSRS_PER_NODE: usize = 8;
 
 /// Kubelets use fewer than ten distinct lists of groups or usages.
@@ -33,7 +36,8 @@ const MAX_INTERNED_LISTS: usize = 64;
 /// A CSR's creation time and name.
 type AgeKey = (Option<Timestamp>, Arc<str>);
 type Entry = (Name, CsrCategory, Timestamp, Arc<str>);
-/// The Node name, whether the requestor is a bootstrap identity, its username, the creation time and the CSR's name.
+/// The Node name, whether the requestor is a bootstrap identity, its username, the creation time
+/// and the CSR's name.
 type RequestorEntry = (Name, bool, Arc<str>, Timestamp, Arc<str>);
 
 /// Sorts after every object name.
@@ -58,7 +62,9 @@ fn list_index_entries(csr: &Csr) -> Vec<Entry> {
     } else if csr.csr_type == CsrType::Serving {
         times.push((CsrCategory::Serving, csr.spec.created_at));
     }
-    let entry = |(category, time): (_, Option<_>)| Some((csr.node.clone()?, category, time?, csr.name.clone()));
+    let entry = |(category, time): (_, Option<_>)| {
+        Some((csr.node.clone()?, category, time?, csr.name.clone()))
+    };
     times.into_iter().filter_map(entry).collect()
 }
 
@@ -67,7 +73,13 @@ fn get_requestor_entry(csr: &Csr) -> Option<RequestorEntry> {
         return None;
     }
     let created_at = csr.spec.created_at?;
-    Some((csr.node.clone()?, csr.csr_type == CsrType::Client, csr.spec.username.clone(), created_at, csr.name.clone()))
+    Some((
+        csr.node.clone()?,
+        csr.csr_type == CsrType::Client,
+        csr.spec.username.clone(),
+        created_at,
+        csr.name.clone(),
+    ))
 }
 
 impl CsrIndex {
@@ -89,14 +101,19 @@ impl CsrIndex {
     ) -> Option<(Timestamp, &Csr)> {
         let (start, end) = times.into_inner();
         let bound = |name: &str| (node.clone(), category, end, Arc::from(name));
-        let (entry_node, entry_category, time, name) = self.by_node.range(..=bound(MAX_CSR_NAME)).next_back()?;
-        (entry_node == node && *entry_category == category && *time >= start).then_some((*time, self.get(name)?))
+        let (entry_node, entry_category, time, name) =
+            self.by_node.range(..=bound(MAX_CSR_NAME)).next_back()?;
+        (entry_node == node && *entry_category == category && *time >= start)
+            .then_some((*time, self.get(name)?))
     }
 
     /// Whether a client CSR for `node` is valid for a host that accepts its requestor.
     pub(super) fn has_valid_client_csr(&self, node: &Name) -> bool {
         let start = (node.clone(), false, "".into(), Timestamp::MIN, "".into());
-        self.by_requestor.range(start..).next().is_some_and(|(entry_node, ..)| entry_node == node)
+        self.by_requestor
+            .range(start..)
+            .next()
+            .is_some_and(|(entry_node, ..)| entry_node == node)
     }
 
     fn search_requestor(
@@ -106,8 +123,17 @@ impl CsrIndex {
         username: &str,
         times: &RangeInclusive<Timestamp>,
     ) -> Option<(Timestamp, &Csr)> {
-        let bound = |time: &Timestamp, name: &str| (node.clone(), is_bootstrap, username.into(), *time, name.into());
-        let range = (!times.is_empty()).then(|| bound(times.start(), "")..=bound(times.end(), MAX_CSR_NAME))?;
+        let bound = |time: &Timestamp, name: &str| {
+            (
+                node.clone(),
+                is_bootstrap,
+                username.into(),
+                *time,
+                name.into(),
+            )
+        };
+        let range = (!times.is_empty())
+            .then(|| bound(times.start(), "")..=bound(times.end(), MAX_CSR_NAME))?;
         let (.., created_at, name) = self.by_requestor.range(range).next_back()?;
         Some((*created_at, self.get(name)?))
     }
@@ -119,8 +145,11 @@ impl CsrIndex {
         username: &str,
         times: &RangeInclusive<Timestamp>,
     ) -> Option<(Timestamp, &Csr)> {
-        let csrs = [false, true].map(|is_bootstrap| self.search_requestor(node, is_bootstrap, username, times));
-        csrs.into_iter().flatten().max_by_key(|(created_at, _)| *created_at)
+        let csrs = [false, true]
+            .map(|is_bootstrap| self.search_requestor(node, is_bootstrap, username, times));
+        csrs.into_iter()
+            .flatten()
+            .max_by_key(|(created_at, _)| *created_at)
     }
 
     /// For each bootstrap identity, its newest valid client CSR for `node` within `times`.
@@ -130,12 +159,20 @@ impl CsrIndex {
         times: &RangeInclusive<Timestamp>,
     ) -> impl Iterator<Item = (Timestamp, &'a Csr)> {
         let find_next_username = move |previous: &str| {
-            let start = (node.clone(), true, previous.into(), Timestamp::MAX, MAX_CSR_NAME.into());
+            let start = (
+                node.clone(),
+                true,
+                previous.into(),
+                Timestamp::MAX,
+                MAX_CSR_NAME.into(),
+            );
             let (entry_node, _, username, ..) = self.by_requestor.range(start..).next()?;
             (entry_node == node && **username > *previous).then_some(&**username)
         };
-        std::iter::successors(find_next_username(""), move |previous| find_next_username(previous))
-            .filter_map(|username| self.search_requestor(node, true, username, times))
+        std::iter::successors(find_next_username(""), move |previous| {
+            find_next_username(previous)
+        })
+        .filter_map(|username| self.search_requestor(node, true, username, times))
     }
 
     pub(super) fn remove(&mut self, name: &str) -> Option<Csr> {
@@ -166,7 +203,8 @@ impl CsrIndex {
         }
     }
 
-    /// No CSR of this name may be present. Returns the name of the CSR that lost SANs to the limit, if one did.
+    /// No CSR of this name may be present. Returns the name of the CSR that lost SANs to the limit,
+    /// if one did.
     pub(super) fn insert(&mut self, mut csr: Csr) -> Option<Arc<str>> {
         self.intern_list(&mut csr.spec.groups);
         self.intern_list(&mut csr.spec.usages);
@@ -187,7 +225,9 @@ impl CsrIndex {
         self.by_requestor.extend(get_requestor_entry(&csr));
         self.by_name.insert(csr.name.clone(), Arc::new(csr));
         let (_, name) = superseded?;
-        Arc::make_mut(self.by_name.get_mut(&name)?).parsed.drop_excess_sans();
+        Arc::make_mut(self.by_name.get_mut(&name)?)
+            .parsed
+            .drop_excess_sans();
         Some(name)
     }
 }

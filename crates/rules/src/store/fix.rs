@@ -1,4 +1,5 @@
-//! Applies a suggested fix to a copy of the store, so that a report can decide again before it suggests the fix.
+//! Applies a suggested fix to a copy of the store, so that a report can decide again before it
+//! suggests the fix.
 
 use std::{net::IpAddr, sync::Arc};
 
@@ -42,17 +43,24 @@ pub enum Fix {
 }
 
 impl Fix {
-    /// The record of `host` that an operator edits: the first that supports annotations, else its policy entry.
+    /// The record of `host` that an operator edits: the first that supports annotations, else its
+    /// policy entry.
     pub fn select_record(host: &Host) -> Key {
-        let annotated = host.list_records().find(|record| record.get_kind().supports_annotations());
+        let annotated = host
+            .list_records()
+            .find(|record| record.get_kind().supports_annotations());
         annotated.unwrap_or(host.get_primary_record()).key.clone()
     }
 }
 
 impl Store {
-    /// Call [`Self::apply_pending_changes`] before deciding. Never call it on a store that approvals are written from.
+    /// Call [`Self::apply_pending_changes`] before deciding. Never call it on a store that
+    /// approvals are written from.
     pub fn apply_fix(&mut self, fix: &Fix) {
-        let is_recovery = matches!(fix, Fix::RecoverHost(_) | Fix::RecoverCsr(_) | Fix::RecoverAll);
+        let is_recovery = matches!(
+            fix,
+            Fix::RecoverHost(_) | Fix::RecoverCsr(_) | Fix::RecoverAll
+        );
         if is_recovery && self.settings.flags.has_controller_policy {
             self.settings.policy.approve_client = true;
             self.settings.policy.approve_serving = true;
@@ -62,13 +70,29 @@ impl Store {
                 self.settings.policy.domains.push(Domain(domain.clone()));
                 self.mark_platform_changed();
             }
-            Fix::AddAddressRange(range) => self.settings.policy.address_ranges.push(Network(*range)),
-            Fix::Declare { record, names, addresses } => self.inventory.amend_record(record, |record| {
-                record.names.extend(names.iter().map(|name| (name.clone(), Origin::NamesAnnotation)));
+            Fix::AddAddressRange(range) => {
+                self.settings.policy.address_ranges.push(Network(*range));
+            }
+            Fix::Declare {
+                record,
+                names,
+                addresses,
+            } => self.inventory.amend_record(record, |record| {
+                record.names.extend(
+                    names
+                        .iter()
+                        .map(|name| (name.clone(), Origin::NamesAnnotation)),
+                );
                 let origin = Origin::AddressesAnnotation;
-                record.addresses.extend(addresses.iter().map(|address| (*address, origin)));
+                record
+                    .addresses
+                    .extend(addresses.iter().map(|address| (*address, origin)));
             }),
-            Fix::ListHost { name, addresses, join_until } => {
+            Fix::ListHost {
+                name,
+                addresses,
+                join_until,
+            } => {
                 let entry = HostEntry {
                     name: HostName(name.clone()),
                     names: Vec::new(),
@@ -77,13 +101,23 @@ impl Store {
                     join_until: join_until.map(Time),
                     requestor: None,
                 };
-                self.inventory.upsert_record(InventoryRecord::from_policy(&entry));
+                self.inventory
+                    .upsert_record(InventoryRecord::from_policy(&entry));
                 self.settings.policy.hosts.push(entry);
             }
             Fix::TrustRegisteredNodes => self.settings.policy.trust_registered_nodes = true,
-            Fix::RecoverHost(selector) => self.settings.recovery.get_or_insert_default().hosts.insert(selector.clone()),
+            Fix::RecoverHost(selector) => self
+                .settings
+                .recovery
+                .get_or_insert_default()
+                .hosts
+                .insert(selector.clone()),
             Fix::RecoverCsr(csr_name) => {
-                self.settings.recovery.get_or_insert_default().csr_names.insert(csr_name.to_string());
+                self.settings
+                    .recovery
+                    .get_or_insert_default()
+                    .csr_names
+                    .insert(csr_name.to_string());
                 self.settings.named_csrs.insert(csr_name.to_string());
             }
             Fix::DeleteNode(name) => self.replace_node(name, None),

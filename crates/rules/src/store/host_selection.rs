@@ -8,7 +8,8 @@ use crate::{
 };
 
 fn has_object_name(host: &Host, selector: &str) -> bool {
-    host.list_records().any(|record| *record.key.name == *selector || record.key.format_path() == selector)
+    host.list_records()
+        .any(|record| *record.key.name == *selector || record.key.format_path() == selector)
 }
 
 impl<'a> TrackingReader<'a> {
@@ -16,10 +17,14 @@ impl<'a> TrackingReader<'a> {
     pub fn list_selected_hosts(&self, selector: &str) -> Vec<&'a Host> {
         let index_key = IndexKey::HostObjectName(selector.rsplit('/').next().unwrap_or(selector));
         let candidates = self.find_indexed_hosts(index_key).map(|(_, host)| host);
-        let mut hosts: Vec<_> = candidates.filter(|host| has_object_name(host, selector)).collect();
+        let mut hosts: Vec<_> = candidates
+            .filter(|host| has_object_name(host, selector))
+            .collect();
         if hosts.is_empty() {
-            hosts
-                .extend(Name::parse_dns_name(selector).and_then(|name| self.find_hosts_by_name(&name).get_only_host()));
+            hosts.extend(
+                Name::parse_dns_name(selector)
+                    .and_then(|name| self.find_hosts_by_name(&name).get_only_host()),
+            );
         }
         hosts
     }
@@ -32,7 +37,10 @@ impl<'a> TrackingReader<'a> {
 }
 
 /// Those of `selectors` that have the first label of one of the host's names or objects.
-pub(crate) fn list_possible_selectors<'a>(selectors: &'a HostSelectors, host: &Host) -> impl Iterator<Item = &'a str> {
+pub(crate) fn list_possible_selectors<'a>(
+    selectors: &'a HostSelectors,
+    host: &Host,
+) -> impl Iterator<Item = &'a str> {
     let object_names = host.list_records().map(|record| &*record.key.name);
     let names = object_names.chain(host.list_all_names().map(|name| name.value.as_str()));
     names.flat_map(|name| selectors.list_similar(name))

@@ -1,4 +1,5 @@
-//! The result of a search for hosts. Cloning it and testing membership are cheap, however many hosts it has.
+//! The result of a search for hosts. Cloning it and testing membership are cheap, however many
+//! hosts it has.
 
 use std::{
     hash::{Hash, Hasher},
@@ -36,7 +37,11 @@ impl<'a> HostSet<'a> {
     }
 
     pub fn contains(&self, host: &Host) -> bool {
-        self.slots.binary_search_by_key(&host.get_key(), |slot| self.inventory.get_host(*slot).get_key()).is_ok()
+        self.slots
+            .binary_search_by_key(&host.get_key(), |slot| {
+                self.inventory.get_host(*slot).get_key()
+            })
+            .is_ok()
     }
 
     /// The number of hosts other than `host`.

@@ -1,5 +1,6 @@
-//! Caches the searches that visit many hosts. A fleet can share one name (its ramdisk's) or one address (libvirt's
-//! bridge), and repeating such a search for each host or CSR would take quadratic time.
+//! Caches the searches that visit many hosts. A fleet can share one name (its ramdisk's) or one
+//! address (libvirt's bridge), and repeating such a search for each host or CSR would take
+//! quadratic time.
 
 use std::{
     collections::HashMap,
@@ -63,11 +64,15 @@ impl<'a> TrackingReader<'a> {
     /// The hash of `index_key`, if so many hosts have that key that a search should be cached.
     pub(super) fn get_shared_key(&self, index_key: IndexKey) -> Option<IndexKeyHash> {
         let key_hash = index_key.to_hash();
-        self.store.inventory.list_host_slots(key_hash).nth(MAX_UNCACHED_HOSTS).map(|_| key_hash)
+        self.store
+            .inventory
+            .list_host_slots(key_hash)
+            .nth(MAX_UNCACHED_HOSTS)
+            .map(|_| key_hash)
     }
 
-    /// Runs `compute` directly if `shared_key` is `None`. Otherwise the result is cached, and depends on every host and
-    /// Node.
+    /// Runs `compute` directly if `shared_key` is `None`. Otherwise the result is cached, and
+    /// depends on every host and Node.
     pub(super) fn compute_cached<K: Eq + Hash, V: Clone>(
         &self,
         shared_key: Option<IndexKeyHash>,
@@ -75,7 +80,9 @@ impl<'a> TrackingReader<'a> {
         cache_key: K,
         compute: impl FnOnce(&Self) -> V,
     ) -> V {
-        let Some(shared_key) = shared_key else { return compute(self) };
+        let Some(shared_key) = shared_key else {
+            return compute(self);
+        };
         self.record_cached_search(shared_key);
         let cache = &self.store.match_cache;
         if let Some(value) = get_table(&mut cache.lock_tables()).get(&cache_key) {
@@ -99,7 +106,15 @@ impl<'a> TrackingReader<'a> {
             hosts.dedup_by_key(|(slot, _)| *slot);
             hosts.into_iter().map(|(slot, _)| slot).collect()
         };
-        let slots = self.compute_cached(shared_key, |tables| &mut tables.host_slots, query, list_slots);
-        HostSet { inventory: &self.store.inventory, slots }
+        let slots = self.compute_cached(
+            shared_key,
+            |tables| &mut tables.host_slots,
+            query,
+            list_slots,
+        );
+        HostSet {
+            inventory: &self.store.inventory,
+            slots,
+        }
     }
 }

@@ -23,6 +23,7 @@ pub(super) struct LiveMatches {
     pub best_rank: Option<MatchRank>,
     /// Whether one of them has no other Node.
     pub has_unjoined_host: bool,
-    /// For each tier, the latest installation start up to the Node's creation, among the hosts with no other Node.
+    /// For each tier, the latest installation start up to the Node's creation, among the hosts with
+    /// no other Node.
     pub latest_starts: [Option<Timestamp>; 3],
 }

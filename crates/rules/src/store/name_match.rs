@@ -33,11 +33,24 @@ impl<'a> TrackingReader<'a> {
                 _ if evidence.value == name => MatchTier::Hostname,
                 _ => MatchTier::HostnameLabel,
             };
-            (MatchRank { tier, is_observed: !evidence.origin.is_declared() }, evidence)
+            (
+                MatchRank {
+                    tier,
+                    is_observed: !evidence.origin.is_declared(),
+                },
+                evidence,
+            )
         };
         let label = name.get_trusted_label(self.get_trusted_domains());
-        let candidates = [host.find_name(name), label.and_then(|label| host.find_name_by_label(label))];
-        candidates.into_iter().flatten().map(rank).min_by_key(|(rank, _)| *rank)
+        let candidates = [
+            host.find_name(name),
+            label.and_then(|label| host.find_name_by_label(label)),
+        ];
+        candidates
+            .into_iter()
+            .flatten()
+            .map(rank)
+            .min_by_key(|(rank, _)| *rank)
     }
 
     /// The name of `host` that `name` matches best, regardless of other hosts.
@@ -51,45 +64,70 @@ impl<'a> TrackingReader<'a> {
             .map_or(IndexKey::HostName(name.as_str()), IndexKey::HostLabel)
     }
 
-    fn list_matches(&self, name: &Name, index_key: IndexKey) -> impl Iterator<Item = NameMatch<'a>> {
+    fn list_matches(
+        &self,
+        name: &Name,
+        index_key: IndexKey,
+    ) -> impl Iterator<Item = NameMatch<'a>> {
         let hosts = self.find_indexed_hosts(index_key);
-        hosts.filter_map(move |(slot, host)| Some(NameMatch { slot, host, rank: self.match_name(name, host)?.0 }))
+        hosts.filter_map(move |(slot, host)| {
+            Some(NameMatch {
+                slot,
+                host,
+                rank: self.match_name(name, host)?.0,
+            })
+        })
     }
 
     /// The active hosts that `name` matches best. More than one is ambiguous.
     pub fn find_hosts_by_name(&self, name: &Name) -> HostSet<'a> {
         let index_key = self.get_name_key(name);
-        self.search_hosts(self.get_shared_key(index_key), HostQuery::ActiveByName(name.clone()), |reader| {
-            let matches: Vec<_> =
-                reader.list_matches(name, index_key).filter(|matched| reader.is_active(matched.host)).collect();
-            let best_rank = matches.iter().map(|matched| matched.rank).min();
-            matches
-                .iter()
-                .filter(|matched| Some(matched.rank) == best_rank)
-                .map(|matched| (matched.slot, matched.host))
-                .collect()
-        })
+        self.search_hosts(
+            self.get_shared_key(index_key),
+            HostQuery::ActiveByName(name.clone()),
+            |reader| {
+                let matches: Vec<_> = reader
+                    .list_matches(name, index_key)
+                    .filter(|matched| reader.is_active(matched.host))
+                    .collect();
+                let best_rank = matches.iter().map(|matched| matched.rank).min();
+                matches
+                    .iter()
+                    .filter(|matched| Some(matched.rank) == best_rank)
+                    .map(|matched| (matched.slot, matched.host))
+                    .collect()
+            },
+        )
     }
 
     /// The host that `name` matches best, active or not.
     pub fn find_best_match(&self, name: &Name) -> Option<&'a Host> {
         let index_key = self.get_name_key(name);
-        let hosts = self.search_hosts(self.get_shared_key(index_key), HostQuery::BestByName(name.clone()), |reader| {
-            let best =
-                reader.list_matches(name, index_key).min_by_key(|matched| (matched.rank, matched.host.get_key()));
-            best.into_iter().map(|matched| (matched.slot, matched.host)).collect()
-        });
+        let hosts = self.search_hosts(
+            self.get_shared_key(index_key),
+            HostQuery::BestByName(name.clone()),
+            |reader| {
+                let best = reader
+                    .list_matches(name, index_key)
+                    .min_by_key(|matched| (matched.rank, matched.host.get_key()));
+                best.into_iter()
+                    .map(|matched| (matched.slot, matched.host))
+                    .collect()
+            },
+        );
         hosts.get_only_host()
     }
 
     /// Every host that `name` matches in any tier, whatever its status.
     pub fn list_all_matching_hosts(&self, name: &Name) -> Vec<&'a Host> {
-        self.list_matches(name, self.get_name_key(name)).map(|matched| matched.host).collect()
+        self.list_matches(name, self.get_name_key(name))
+            .map(|matched| matched.host)
+            .collect()
     }
 
-    /// The names that match `host`, even ambiguously, and pass `filter`, which must imply a Node, a valid
-    /// client CSR or a claim. One of `ptr_names` matches it unless it matches
-    /// a host by inventory.
+    /// The names that match `host`, even ambiguously, and pass `filter`, which must imply a Node, a
+    /// valid client CSR or a claim. One of `ptr_names` matches it unless it matches a host by
+    /// inventory.
     pub fn list_matching_names(
         &self,
         host: &Host,
@@ -102,13 +140,21 @@ impl<'a> TrackingReader<'a> {
             let hosts = self.find_hosts_by_name(name);
             hosts.contains(host) || hosts.is_empty() && ptr_names.contains(name)
         };
-        names.into_iter().filter(|name| filter(name) && matches_host(name)).collect()
+        names
+            .into_iter()
+            .filter(|name| filter(name) && matches_host(name))
+            .collect()
     }
 
     /// The Nodes whose names match `host`, even ambiguously, by inventory or by one of `ptr_names`.
     pub fn find_matching_nodes(&self, host: &Host, ptr_names: &BTreeSet<Name>) -> Vec<&'a Node> {
-        let names = self.list_matching_names(host, ptr_names, |name| self.get_node(name.as_str()).is_some());
-        names.iter().filter_map(|name| self.get_node(name.as_str())).collect()
+        let names = self.list_matching_names(host, ptr_names, |name| {
+            self.get_node(name.as_str()).is_some()
+        });
+        names
+            .iter()
+            .filter_map(|name| self.get_node(name.as_str()))
+            .collect()
     }
 
     /// The Nodes whose names match `host` by inventory, even ambiguously.
@@ -117,28 +163,41 @@ impl<'a> TrackingReader<'a> {
     }
 
     fn find_nodes_by_name_variants(&self, host: &Host) -> impl Iterator<Item = &'a Node> {
-        self.list_candidate_names(host).into_iter().filter_map(|name| self.get_node(name.as_str()))
+        self.list_candidate_names(host)
+            .into_iter()
+            .filter_map(|name| self.get_node(name.as_str()))
     }
 
-    /// Whether the names and addresses of `host` are in effect. A host that is not live keeps them while it has a Node.
+    /// Whether the names and addresses of `host` are in effect. A host that is not live keeps them
+    /// while it has a Node.
     pub fn is_active(&self, host: &'a Host) -> bool {
         match host.status {
             HostStatus::Live | HostStatus::Unreadable(_) => true,
             HostStatus::Unapproved(_) | HostStatus::Foreign(_) => false,
             HostStatus::NotLive(_) => self.compute_cached(
-                (host.count_names() > MAX_UNCACHED_NAMES).then(|| IndexKey::Object(host.get_key()).to_hash()),
+                (host.count_names() > MAX_UNCACHED_NAMES)
+                    .then(|| IndexKey::Object(host.get_key()).to_hash()),
                 |tables| &mut tables.is_active,
                 host.get_key().clone(),
-                |reader| reader.find_nodes_by_name_variants(host).any(|node| reader.retains_node(host, node)),
+                |reader| {
+                    reader
+                        .find_nodes_by_name_variants(host)
+                        .any(|node| reader.retains_node(host, node))
+                },
             ),
         }
     }
 
-    /// Whether `node` belongs to `retired`, and not to a live host with the same name. A replacement host often inherits
-    /// the name, and its Node must not reactivate the retired host.
+    /// Whether `node` belongs to `retired`, and not to a live host with the same name. A
+    /// replacement host often inherits the name, and its Node must not reactivate the retired host.
     fn retains_node(&self, retired: &'a Host, node: &Node) -> bool {
-        let Some((rank, _)) = self.match_name(&node.name, retired) else { return false };
-        let (live, window) = (self.summarize_live_matches(node), self.get_join_window(retired));
+        let Some((rank, _)) = self.match_name(&node.name, retired) else {
+            return false;
+        };
+        let (live, window) = (
+            self.summarize_live_matches(node),
+            self.get_join_window(retired),
+        );
         let replacement_start = if window.contains(node.created_at.unwrap_or(Timestamp::MIN)) {
             live.latest_starts[rank.tier as usize]
         } else {
@@ -154,10 +213,16 @@ impl<'a> TrackingReader<'a> {
         let index_key = self.get_name_key(&node.name);
         let summarize = |reader: &Self| {
             let mut summary = LiveMatches::default();
-            for matched in reader.list_matches(&node.name, index_key).filter(|matched| matched.host.is_live()) {
+            for matched in reader
+                .list_matches(&node.name, index_key)
+                .filter(|matched| matched.host.is_live())
+            {
                 summary.best_rank = summary.best_rank.into_iter().chain([matched.rank]).min();
-                let is_own =
-                    |other: &Node| reader.find_best_match(&other.name).is_some_and(|best| best.is_same(matched.host));
+                let is_own = |other: &Node| {
+                    reader
+                        .find_best_match(&other.name)
+                        .is_some_and(|best| best.is_same(matched.host))
+                };
                 if reader
                     .find_nodes_by_name_variants(matched.host)
                     .any(|other| other.name != node.name && is_own(other))

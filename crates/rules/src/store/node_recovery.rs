@@ -15,7 +15,8 @@ use crate::model::{
 
 #[derive(Clone, Default)]
 pub(super) struct NodeRecovery {
-    /// Each Node's primary addresses as first read, because whoever gets its client certificate can rewrite them.
+    /// Each Node's primary addresses as first read, because whoever gets its client certificate can
+    /// rewrite them.
     first_addresses: HashMap<Name, Box<[IpAddr]>>,
     /// The names of the client CSRs that this program approved during this run.
     approved_names: HashSet<Name>,
@@ -25,13 +26,19 @@ impl Store {
     pub(super) fn record_first_addresses(&mut self, node: &Node) {
         if self.settings.recovery.is_some() {
             let first_addresses = &mut self.node_recovery.first_addresses;
-            first_addresses.entry(node.name.clone()).or_insert_with(|| node.primary_addresses.clone());
+            first_addresses
+                .entry(node.name.clone())
+                .or_insert_with(|| node.primary_addresses.clone());
         }
     }
 
     /// `csr` was pending until now.
     pub(super) fn record_client_approval(&mut self, csr: &Csr) {
-        let is_authorized = self.settings.recovery.as_ref().is_some_and(|recovery| recovery.covers_csr(&csr.name));
+        let is_authorized = self
+            .settings
+            .recovery
+            .as_ref()
+            .is_some_and(|recovery| recovery.covers_csr(&csr.name));
         if is_authorized && csr.is_approved_by_this_program() && csr.csr_type == CsrType::Client {
             self.node_recovery.approved_names.extend(csr.node.clone());
         }
@@ -39,11 +46,20 @@ impl Store {
 }
 
 impl<'a> TrackingReader<'a> {
-    /// The primary addresses of the Node `name` as this run first read them. Its kubelet wrote them.
+    /// The primary addresses of the Node `name` as this run first read them. Its kubelet wrote
+    /// them.
     pub fn get_first_addresses(&self, name: &Name) -> &'a [IpAddr] {
-        // A store that got its recovery authorization after it was loaded has only the present addresses.
-        let present = self.get_node(name.as_str()).map(|node| &node.primary_addresses);
-        self.store.node_recovery.first_addresses.get(name).or(present).map_or(&[], |addresses| addresses)
+        // A store that got its recovery authorization after it was loaded has only the present
+        // addresses.
+        let present = self
+            .get_node(name.as_str())
+            .map(|node| &node.primary_addresses);
+        self.store
+            .node_recovery
+            .first_addresses
+            .get(name)
+            .or(present)
+            .map_or(&[], |addresses| addresses)
     }
 
     pub fn is_approved_in_this_run(&self, name: &Name) -> bool {

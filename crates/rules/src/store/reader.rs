@@ -1,4 +1,5 @@
-//! A decision's only access to the store. It records what was read, so the controller knows which changes matter to it.
+//! A decision's only access to the store. It records what was read, so the controller knows which
+//! changes matter to it.
 
 use std::{cell::RefCell, collections::BTreeSet, ops::RangeInclusive};
 
@@ -33,7 +34,8 @@ pub struct TrackingReader<'a> {
 }
 
 impl<'a> TrackingReader<'a> {
-    /// Every reader depends on `IndexKey::Everything`, which covers the settings and the platform objects.
+    /// Every reader depends on `IndexKey::Everything`, which covers the settings and the platform
+    /// objects.
     pub fn new(store: &'a Store) -> Self {
         Self {
             store,
@@ -53,7 +55,10 @@ impl<'a> TrackingReader<'a> {
             items.dedup();
             items
         }
-        (into_sorted_set(self.dependencies), into_sorted_set(self.required_lookups))
+        (
+            into_sorted_set(self.dependencies),
+            into_sorted_set(self.required_lookups),
+        )
     }
 
     pub(super) fn record_dependency(&self, index_key: IndexKey) -> IndexKeyHash {
@@ -68,7 +73,9 @@ impl<'a> TrackingReader<'a> {
     }
 
     pub(super) fn record_related_host(&self, host: &Host) {
-        self.related_keys.borrow_mut().extend(list_object_keys(host).cloned());
+        self.related_keys
+            .borrow_mut()
+            .extend(list_object_keys(host).cloned());
     }
 
     pub fn get_policy(&self) -> &'a Policy {
@@ -82,18 +89,27 @@ impl<'a> TrackingReader<'a> {
     /// Whether the command line names the CSR `csr_name`.
     pub fn is_named_csr(&self, csr_name: &str) -> bool {
         self.store.settings.named_csrs.contains(csr_name)
-            || self.get_recovery().is_some_and(|recovery| recovery.csr_names.contains(csr_name))
+            || self
+                .get_recovery()
+                .is_some_and(|recovery| recovery.csr_names.contains(csr_name))
     }
 
-    /// Whether the annotations of the Node `name` locate a Machine, and no Machine there has it as its `nodeRef`.
+    /// Whether the annotations of the Node `name` locate a Machine, and no Machine there has it as
+    /// its `nodeRef`.
     pub fn has_unread_machine(&self, name: &Name) -> bool {
         let is_read = |(kind, namespace): &(Kind, Box<str>)| {
-            self.list_node_ref_hosts(name).flat_map(Host::list_records).any(|record| {
-                (record.get_kind(), &*record.key.namespace, record.node_ref.as_deref())
-                    == (*kind, namespace, Some(name.as_str()))
-            })
+            self.list_node_ref_hosts(name)
+                .flat_map(Host::list_records)
+                .any(|record| {
+                    (
+                        record.get_kind(),
+                        &*record.key.namespace,
+                        record.node_ref.as_deref(),
+                    ) == (*kind, namespace, Some(name.as_str()))
+                })
         };
-        self.get_node(name.as_str()).is_some_and(|node| !node.machine_locations.iter().all(is_read))
+        self.get_node(name.as_str())
+            .is_some_and(|node| !node.machine_locations.iter().all(is_read))
     }
 
     pub fn uses_dns(&self) -> bool {
@@ -126,10 +142,16 @@ impl<'a> TrackingReader<'a> {
         JoinWindow::from_host(host, self.get_policy().join_window.0)
     }
 
-    /// The hosts under `index_key`, with their slots. The caller checks that each one really matches.
-    pub(super) fn find_indexed_hosts(&self, index_key: IndexKey) -> impl Iterator<Item = (usize, &'a Host)> + use<'a> {
+    /// The hosts under `index_key`, with their slots. The caller checks that each one really
+    /// matches.
+    pub(super) fn find_indexed_hosts(
+        &self,
+        index_key: IndexKey,
+    ) -> impl Iterator<Item = (usize, &'a Host)> + use<'a> {
         let inventory = &self.store.inventory;
-        inventory.list_host_slots(self.record_dependency(index_key)).map(|slot| (slot, inventory.get_host(slot)))
+        inventory
+            .list_host_slots(self.record_dependency(index_key))
+            .map(|slot| (slot, inventory.get_host(slot)))
     }
 
     pub fn get_node(&self, name: &str) -> Option<&'a Node> {
@@ -138,22 +160,33 @@ impl<'a> TrackingReader<'a> {
         self.store.nodes.get(name).map(|node| &**node)
     }
 
-    /// The objects that a client approval for `host` must confirm with a consistent read: the objects of that host and of
-    /// the related ones, those they link to, every Node looked up so far with its Lease, and OpenShift's configuration.
+    /// The objects that a client approval for `host` must confirm with a consistent read: the
+    /// objects of that host and of the related ones, those they link to, every Node looked up so
+    /// far with its Lease, and OpenShift's configuration.
     pub fn list_evidence_keys(&self, host: &Host) -> BTreeSet<Key> {
         let mut keys = self.related_keys.borrow().clone();
         keys.extend(list_object_keys(host).cloned());
-        // Among hosts that share a name, one that is not live competes for it only while it has a Node.
+        // Among hosts that share a name, one that is not live competes for it only while it has a
+        // Node.
         let shared_keys = self.shared_keys.borrow();
-        let slots = shared_keys.iter().flat_map(|key_hash| self.store.inventory.list_host_slots(*key_hash));
+        let slots = shared_keys
+            .iter()
+            .flat_map(|key_hash| self.store.inventory.list_host_slots(*key_hash));
         let inactive_host_names = slots
             .map(|slot| self.store.inventory.get_host(slot))
             .filter(|host| matches!(host.status, HostStatus::NotLive(_)))
             .flat_map(|host| self.list_candidate_names(host));
-        self.node_names.borrow_mut().extend(inactive_host_names.map(|name| name.as_str().into()));
+        self.node_names
+            .borrow_mut()
+            .extend(inactive_host_names.map(|name| name.as_str().into()));
         for name in self.node_names.borrow().iter() {
             keys.insert(Key::from_name(Kind::Node, name));
-            keys.extend(self.store.nodes.contains_key(&**name).then(|| Key::from_name(Kind::NodeLease, name)));
+            keys.extend(
+                self.store
+                    .nodes
+                    .contains_key(&**name)
+                    .then(|| Key::from_name(Kind::NodeLease, name)),
+            );
         }
         keys.extend(OPENSHIFT_CONFIG_KINDS.map(|kind| Key::from_name(kind, "cluster")));
         keys
@@ -166,7 +199,10 @@ impl<'a> TrackingReader<'a> {
     }
 
     /// The revocations of `username` in any host's admission record.
-    pub fn find_revocations(&self, username: &'a str) -> impl Iterator<Item = &'a Revocation> + use<'a> {
+    pub fn find_revocations(
+        &self,
+        username: &'a str,
+    ) -> impl Iterator<Item = &'a Revocation> + use<'a> {
         self.record_dependency(IndexKey::Revocations(username));
         self.store.admission_records.find_revocations(username)
     }
@@ -174,7 +210,10 @@ impl<'a> TrackingReader<'a> {
     /// The claims for the Node name `node` in any host's admission record.
     pub fn find_recorded_claims(&self, node: &Name) -> impl Iterator<Item = &'a Claim> + use<'a> {
         self.record_dependency(IndexKey::ClientCsrs(node.as_str()));
-        self.store.admission_records.find_by_node(node).filter_map(AdmissionRecord::get_claim)
+        self.store
+            .admission_records
+            .find_by_node(node)
+            .filter_map(AdmissionRecord::get_claim)
     }
 
     pub fn find_newest_csr(
@@ -197,22 +236,35 @@ impl<'a> TrackingReader<'a> {
         lookup_result
     }
 
-    /// Whether an approved CSR or an admission record claims the Node name `name`, in any installation.
+    /// Whether an approved CSR or an admission record claims the Node name `name`, in any
+    /// installation.
     pub fn is_claimed(&self, name: &Name) -> bool {
-        self.find_newest_csr(name, CsrCategory::Claim, Timestamp::MIN..=Timestamp::MAX).is_some()
+        self.find_newest_csr(name, CsrCategory::Claim, Timestamp::MIN..=Timestamp::MAX)
+            .is_some()
             || self.find_recorded_claims(name).next().is_some()
     }
 
-    /// The most recently approved client CSR for one of `names`, among those created at or after `since`.
+    /// The most recently approved client CSR for one of `names`, among those created at or after
+    /// `since`.
     pub fn find_latest_approved_csr(&self, names: &[Name], since: Timestamp) -> Option<&'a Csr> {
-        let csrs =
-            names.iter().filter_map(|name| self.find_newest_csr(name, CsrCategory::Claim, since..=Timestamp::MAX));
-        csrs.max_by_key(|(created_at, csr)| (csr.get_last_update_time(), *created_at, &csr.node)).map(|(_, csr)| csr)
+        let csrs = names.iter().filter_map(|name| {
+            self.find_newest_csr(name, CsrCategory::Claim, since..=Timestamp::MAX)
+        });
+        csrs.max_by_key(|(created_at, csr)| (csr.get_last_update_time(), *created_at, &csr.node))
+            .map(|(_, csr)| csr)
     }
 }
 
 /// The API objects of `host`, and those that they link to.
 fn list_object_keys(host: &Host) -> impl Iterator<Item = &Key> {
-    let records = host.list_records().filter(|record| record.get_kind() != Kind::PolicyHost);
-    records.flat_map(|record| record.links.iter().filter_map(Link::get_target).chain([&record.key]))
+    let records = host
+        .list_records()
+        .filter(|record| record.get_kind() != Kind::PolicyHost);
+    records.flat_map(|record| {
+        record
+            .links
+            .iter()
+            .filter_map(Link::get_target)
+            .chain([&record.key])
+    })
 }

@@ -25,7 +25,11 @@ pub(super) struct RequestedNames {
 
 /// Returns whether `set` changed.
 fn set_membership(set: &mut BTreeSet<Name>, name: &Name, is_member: bool) -> bool {
-    if is_member { set.insert(name.clone()) } else { set.remove(name) }
+    if is_member {
+        set.insert(name.clone())
+    } else {
+        set.remove(name)
+    }
 }
 
 impl Store {
@@ -46,9 +50,16 @@ impl Store {
 
     pub(super) fn mark_all_names_dirty(&mut self) {
         if self.tracks_names() {
-            let claims = self.admission_records.iter().filter_map(AdmissionRecord::get_claim);
+            let claims = self
+                .admission_records
+                .iter()
+                .filter_map(AdmissionRecord::get_claim);
             let csr_names = self.csrs.iter().filter_map(|csr| csr.node.as_ref());
-            let names = self.nodes.keys().chain(claims.map(|claim| &claim.node)).chain(csr_names);
+            let names = self
+                .nodes
+                .keys()
+                .chain(claims.map(|claim| &claim.node))
+                .chain(csr_names);
             self.requested_names.dirty.extend(names.cloned());
         }
     }
@@ -58,11 +69,16 @@ impl Store {
         for name in std::mem::take(&mut self.requested_names.dirty) {
             let reader = TrackingReader::new(self);
             let is_admitted = reader.get_node(name.as_str()).is_some() || reader.is_claimed(&name);
-            let is_unmatched = self.uses_dns() && is_admitted && reader.find_hosts_by_name(&name).is_empty();
-            let is_in_use = self.has_many_domains() && (is_admitted || self.csrs.has_valid_client_csr(&name));
+            let is_unmatched =
+                self.uses_dns() && is_admitted && reader.find_hosts_by_name(&name).is_empty();
+            let is_in_use =
+                self.has_many_domains() && (is_admitted || self.csrs.has_valid_client_csr(&name));
             set_membership(&mut self.requested_names.unmatched, &name, is_unmatched);
             if set_membership(&mut self.requested_names.in_use, &name, is_in_use) {
-                self.changes.extend(name.get_first_label().map(|label| IndexKey::NameLabel(label).to_hash()));
+                self.changes.extend(
+                    name.get_first_label()
+                        .map(|label| IndexKey::NameLabel(label).to_hash()),
+                );
             }
         }
         if had_unmatched_names == self.requested_names.unmatched.is_empty() {
@@ -80,19 +96,29 @@ impl TrackingReader<'_> {
         !self.store.requested_names.unmatched.is_empty()
     }
 
-    /// The name variants of `host`. Those that no Node, valid client CSR or claim has may be omitted.
+    /// The name variants of `host`. Those that no Node, valid client CSR or claim has may be
+    /// omitted.
     pub(super) fn list_candidate_names(&self, host: &Host) -> BTreeSet<Name> {
         let domains = self.get_trusted_domains();
         if !self.store.has_many_domains() {
             return host.list_name_variants(domains);
         }
         let mut names = host.list_name_variants(&BTreeSet::new());
-        for label in dedup_evidence(host.list_all_names()).filter_map(|name| name.value.get_first_label()) {
+        for label in
+            dedup_evidence(host.list_all_names()).filter_map(|name| name.value.get_first_label())
+        {
             self.record_dependency(IndexKey::NameLabel(label));
             let (start, end) = Name::get_qualified_bounds(label);
-            let in_use =
-                self.store.requested_names.in_use.range::<str, _>((Bound::Included(&*start), Bound::Excluded(&*end)));
-            names.extend(in_use.filter(|name| name.get_trusted_label(domains).is_some()).cloned());
+            let in_use = self
+                .store
+                .requested_names
+                .in_use
+                .range::<str, _>((Bound::Included(&*start), Bound::Excluded(&*end)));
+            names.extend(
+                in_use
+                    .filter(|name| name.get_trusted_label(domains).is_some())
+                    .cloned(),
+            );
         }
         names
     }

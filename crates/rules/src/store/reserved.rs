@@ -1,4 +1,5 @@
-//! Reserved names and addresses, such as the API and ingress VIPs. They take precedence over inventory.
+//! Reserved names and addresses, such as the API and ingress VIPs. They take precedence over
+//! inventory.
 
 use std::{collections::BTreeSet, fmt, net::IpAddr};
 
@@ -17,17 +18,21 @@ pub enum Reservation<'a> {
     /// The field of the Infrastructure that lists it.
     Vip(&'static str),
     Policy,
-    /// An address of the Service `default/kubernetes`. Pods would trust its holder as the API server.
+    /// An address of the Service `default/kubernetes`. Pods would trust its holder as the API
+    /// server.
     ApiService,
-    /// The `controlPlaneEndpoint` of this Cluster. It may be a single control-plane host's own, so a declaration lifts
-    /// the reservation. That makes the declaring host the owner, and every other host's CSR for it is still held.
+    /// The `controlPlaneEndpoint` of this Cluster. It may be a single control-plane host's own, so
+    /// a declaration lifts the reservation. That makes the declaring host the owner, and every
+    /// other host's CSR for it is still held.
     ControlPlaneEndpoint(&'a Key),
 }
 
 /// Whether `name` lies under `apps.DOMAIN`, for one of `domains`.
 fn is_application_name(name: &str, domains: &BTreeSet<Name>) -> bool {
     name.match_indices(".apps").any(|(index, label)| {
-        name[index + label.len()..].strip_prefix('.').is_some_and(|domain| domains.contains(domain))
+        name[index + label.len()..]
+            .strip_prefix('.')
+            .is_some_and(|domain| domains.contains(domain))
     })
 }
 
@@ -49,20 +54,35 @@ impl<'a> TrackingReader<'a> {
 
     pub fn get_name_reservation(&self, name: &Name) -> Option<Reservation<'a>> {
         let (text, domains) = (name.as_str(), self.get_trusted_domains());
-        let is_under = |parent: &str| text.strip_suffix(parent).is_some_and(|rest| rest.ends_with('.'));
-        let starts_with_labels =
-            |labels: &str| text.strip_prefix(labels).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let is_under = |parent: &str| {
+            text.strip_suffix(parent)
+                .is_some_and(|rest| rest.ends_with('.'))
+        };
+        let starts_with_labels = |labels: &str| {
+            text.strip_prefix(labels)
+                .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
         let is_declared = || {
-            let evidence = self.find_hosts_by_name(name).list_hosts().next().and_then(|host| host.find_name(name));
+            let evidence = self
+                .find_hosts_by_name(name)
+                .list_hosts()
+                .next()
+                .and_then(|host| host.find_name(name));
             evidence.is_some_and(|evidence| evidence.origin.is_declared())
         };
-        if name.get_trusted_label(domains).is_some_and(|label| CLUSTER_LABELS.contains(&label))
+        if name
+            .get_trusted_label(domains)
+            .is_some_and(|label| CLUSTER_LABELS.contains(&label))
             || is_application_name(text, domains)
-            || self.list_platform_objects().any(|(_, platform)| platform.api_names.contains(name))
+            || self
+                .list_platform_objects()
+                .any(|(_, platform)| platform.api_names.contains(name))
         {
             Some(Reservation::ApiOrIngressName)
         } else if text == "kubernetes"
-            || ["kubernetes.default", "openshift.default"].into_iter().any(starts_with_labels)
+            || ["kubernetes.default", "openshift.default"]
+                .into_iter()
+                .any(starts_with_labels)
             || ["svc", "svc.cluster.local"].into_iter().any(is_under)
         {
             Some(Reservation::ServiceName)
@@ -76,28 +96,44 @@ impl<'a> TrackingReader<'a> {
     }
 
     pub fn get_address_reservation(&self, address: IpAddr) -> Option<Reservation<'a>> {
-        let mut vips = self.list_platform_objects().flat_map(|(_, platform)| &platform.vips);
+        let mut vips = self
+            .list_platform_objects()
+            .flat_map(|(_, platform)| &platform.vips);
         let is_declared = || {
-            let evidence =
-                self.find_address_owners(address).list_hosts().next().and_then(|host| host.find_address(address));
+            let evidence = self
+                .find_address_owners(address)
+                .list_hosts()
+                .next()
+                .and_then(|host| host.find_address(address));
             evidence.is_some_and(|evidence| evidence.origin.is_declared())
         };
         if !address::is_usable(address) {
             Some(Reservation::UnusableAddress)
         } else if let Some((_, field)) = vips.find(|(vip, _)| *vip == address) {
             Some(Reservation::Vip(field))
-        } else if self.get_service_addresses().is_some_and(|addresses| addresses.contains(&address)) {
+        } else if self
+            .get_service_addresses()
+            .is_some_and(|addresses| addresses.contains(&address))
+        {
             Some(Reservation::ApiService)
-        } else if self.get_policy().reserved_addresses.iter().any(|network| network.0.contains(&address)) {
+        } else if self
+            .get_policy()
+            .reserved_addresses
+            .iter()
+            .any(|network| network.0.contains(&address))
+        {
             Some(Reservation::Policy)
         } else {
-            let endpoint = self.find_endpoint(|cluster| cluster.endpoint_address == Some(address))?;
+            let endpoint =
+                self.find_endpoint(|cluster| cluster.endpoint_address == Some(address))?;
             if is_declared() { None } else { Some(endpoint) }
         }
     }
 
     fn find_endpoint(&self, predicate: impl Fn(&Platform) -> bool) -> Option<Reservation<'a>> {
-        let (key, _) = self.list_platform_objects().find(|(_, cluster)| predicate(cluster))?;
+        let (key, _) = self
+            .list_platform_objects()
+            .find(|(_, cluster)| predicate(cluster))?;
         Some(Reservation::ControlPlaneEndpoint(key))
     }
 }
@@ -112,7 +148,9 @@ impl fmt::Display for Reservation<'_> {
             Self::Vip(field) => write!(f, "reserved by Infrastructure cluster {field}"),
             Self::ApiService => f.write_str("reserved by Service default/kubernetes"),
             Self::Policy => f.write_str("reserved by policy reservedAddresses"),
-            Self::ControlPlaneEndpoint(cluster) => write!(f, "reserved by {cluster} spec.controlPlaneEndpoint"),
+            Self::ControlPlaneEndpoint(cluster) => {
+                write!(f, "reserved by {cluster} spec.controlPlaneEndpoint")
+            }
         }
     }
 }

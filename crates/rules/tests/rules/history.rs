@@ -18,22 +18,39 @@ impl Record {
     fn approve_attempt(&mut self, csr: &Value, attempt: Attempt, objects: &[Value]) {
         let mut objects = [objects, std::slice::from_ref(csr)].concat();
         if !self.data.is_empty() {
-            let record = build_admission_record("metal-0", "worker-0", 0).with_field("metadata.resourceVersion", "7");
+            let record = build_admission_record("metal-0", "worker-0", 0)
+                .with_field("metadata.resourceVersion", "7");
             objects.push(record.with_field("data", &self.data));
         }
-        let fixture = DecisionFixture::new_with_two_hosts().with_objects(objects).with_recovery(&[], &[csr]);
+        let fixture = DecisionFixture::new_with_two_hosts()
+            .with_objects(objects)
+            .with_recovery(&[], &[csr]);
         let store = fixture.build_observed_store();
         let Some(ApprovalResult::Approved(approved)) = store.approve_csr(csr.get_name()) else {
             panic!("{} is not approved", csr.get_name());
         };
-        let mut update = approved.build_record_update(attempt, START, "evidence").unwrap();
-        assert_eq!(update.get_resource_version(), (!self.data.is_empty()).then_some("7"));
+        let mut update = approved
+            .build_record_update(attempt, START, "evidence")
+            .unwrap();
+        assert_eq!(
+            update.get_resource_version(),
+            (!self.data.is_empty()).then_some("7")
+        );
         assert_eq!(update.get_recovery_mut().is_none(), update.is_repeat());
-        self.data.extend(update.build_data().into_iter().map(|(key, value)| (key, value.into())));
+        self.data.extend(
+            update
+                .build_data()
+                .into_iter()
+                .map(|(key, value)| (key, value.into())),
+        );
     }
 
     fn approve_at(&mut self, minute: i64, objects: &[Value]) {
-        self.approve_attempt(&build_csr("worker-0", minute), Attempt::NotRecorded, objects);
+        self.approve_attempt(
+            &build_csr("worker-0", minute),
+            Attempt::NotRecorded,
+            objects,
+        );
     }
 
     fn get_value(&self, key: &str) -> Option<Value> {
@@ -42,7 +59,11 @@ impl Record {
 
     /// The CSR of each `admission-N`.
     fn list_admissions(&self) -> Vec<Value> {
-        (0..9).filter_map(|number| Some(self.get_value(&format!("admission-{number}"))?["csr"].clone())).collect()
+        (0..9)
+            .filter_map(|number| {
+                Some(self.get_value(&format!("admission-{number}"))?["csr"].clone())
+            })
+            .collect()
     }
 }
 
@@ -51,7 +72,10 @@ fn build_csr(node: &str, minute: i64) -> Value {
 }
 
 fn build_unreachable_node(since_minute: i64) -> [Value; 1] {
-    [mark_unreachable(build_node("worker-0", after_minutes(12), &[]), after_minutes(since_minute))]
+    [mark_unreachable(
+        build_node("worker-0", after_minutes(12), &[]),
+        after_minutes(since_minute),
+    )]
 }
 
 #[test]
@@ -71,7 +95,10 @@ fn the_last_eight_admissions_are_kept() {
     for index in 1..=9 {
         record.approve_at(1000 * index, &build_unreachable_node(1000 * index - 1));
     }
-    assert_eq!(record.list_admissions(), [9, 2, 3, 4, 5, 6, 7, 8].map(|index| format!("csr-{index}000")));
+    assert_eq!(
+        record.list_admissions(),
+        [9, 2, 3, 4, 5, 6, 7, 8].map(|index| format!("csr-{index}000"))
+    );
 }
 
 #[test]
@@ -82,7 +109,10 @@ fn an_admission_keeps_its_latest_created_csr_whatever_the_order_of_approval() {
     }
     assert_eq!(record.list_admissions(), ["csr-30"]);
     let claim = record.get_value("claim").unwrap();
-    assert_eq!([&claim["csrCreated"], &claim["sequence"]], [&json!(after_minutes(30)), &json!(2)]);
+    assert_eq!(
+        [&claim["csrCreated"], &claim["sequence"]],
+        [&json!(after_minutes(30)), &json!(2)]
+    );
 }
 
 #[test]
@@ -95,10 +125,22 @@ fn without_a_node_any_sign_of_a_join_starts_an_admission() {
     };
     assert_eq!(count_admissions(build_csr("worker-0", 71), &[]), 1);
     assert_eq!(count_admissions(build_csr("worker-0", 72), &[]), 2);
-    assert_eq!(count_admissions(build_csr("worker-0", 20), &[build_serving_csr("worker-0", &["worker-0"])]), 2);
+    assert_eq!(
+        count_admissions(
+            build_csr("worker-0", 20),
+            &[build_serving_csr("worker-0", &["worker-0"])]
+        ),
+        2
+    );
     assert_eq!(count_admissions(build_csr("metal-0", 20), &[]), 2);
-    let reinstalled = HostFixture { provision_start: after_minutes(15), ..HostFixture::new(0) };
-    assert_eq!(count_admissions(build_csr("worker-0", 20), &reinstalled.build_ipi_objects()), 2);
+    let reinstalled = HostFixture {
+        provision_start: after_minutes(15),
+        ..HostFixture::new(0)
+    };
+    assert_eq!(
+        count_admissions(build_csr("worker-0", 20), &reinstalled.build_ipi_objects()),
+        2
+    );
 }
 
 #[test]

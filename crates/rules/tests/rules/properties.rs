@@ -1,10 +1,18 @@
-//! What holds in any cluster. Names and addresses come from small pools, so that they collide often.
+//! What holds in any cluster. Names and addresses come from small pools, so that they collide
+//! often.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     sync::LazyLock,
 };
 
+use fixtures::{
+    decision::{
+        DecisionFixture, build_admission_record, build_cluster_with_endpoint, build_node_lease,
+        format_outcome, parse_json_object,
+    },
+    *,
+};
 use metal_csr_approver_rules::{
     decision::{self, Verdict},
     model::{
@@ -22,14 +30,6 @@ use proptest::{
     test_runner::{Config, RngSeed, TestRunner},
 };
 use serde_json::{Value, json};
-
-use fixtures::{
-    decision::{
-        DecisionFixture, build_admission_record, build_cluster_with_endpoint, build_node_lease, format_outcome,
-        parse_json_object,
-    },
-    *,
-};
 
 const NAMES: &[&str] = &[
     "a",
@@ -50,7 +50,14 @@ const UNAMBIGUOUS_NAME_INDEXES: std::ops::Range<usize> = 6..10;
 const PTR_NAME: &str = "ptr.dhcp.example";
 const IPAM_ADDRESSES: &[&str] = &["198.51.100.10", "198.51.100.11", "198.51.100.12"];
 const CASE_COUNT: u32 = 128;
-const ADDRESSES: &[&str] = &["192.0.2.20", "192.0.2.21", "192.0.2.22", "2001:db8:1::20", "2001:db8:1::21", API_VIP];
+const ADDRESSES: &[&str] = &[
+    "192.0.2.20",
+    "192.0.2.21",
+    "192.0.2.22",
+    "2001:db8:1::20",
+    "2001:db8:1::21",
+    API_VIP,
+];
 const MINUTES: &[i64] = &[-30, 11, 12, 20, 40, 300, 900];
 const POLICIES: &[&str] = &[
     "{}",
@@ -63,10 +70,16 @@ const POLICIES: &[&str] = &[
 ];
 
 /// Signing is slow in a debug build, so each client request is signed once.
-static CLIENT_CSRS: LazyLock<Vec<Value>> = LazyLock::new(|| NAMES.iter().map(|name| build_client_csr(name)).collect());
+static CLIENT_CSRS: LazyLock<Vec<Value>> =
+    LazyLock::new(|| NAMES.iter().map(|name| build_client_csr(name)).collect());
 
 fn build_config() -> Config {
-    Config { cases: CASE_COUNT, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
+    Config {
+        cases: CASE_COUNT,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// The kinds of inventory that describe a host.
@@ -108,20 +121,37 @@ prop_compose! {
 
 /// Every PTR lookup's result, in a DNS where `PTR_NAME` is the name of `address` alone.
 fn build_ptr_results(address: &str) -> Vec<(Lookup, LookupResult)> {
-    let record = (Name::parse_node_name(PTR_NAME).unwrap(), address.parse().unwrap());
-    let result = LookupResult { ptr_records: vec![record], ..LookupResult::default() };
+    let record = (
+        Name::parse_node_name(PTR_NAME).unwrap(),
+        address.parse().unwrap(),
+    );
+    let result = LookupResult {
+        ptr_records: vec![record],
+        ..LookupResult::default()
+    };
     let reverse_results = ADDRESSES.iter().chain(IPAM_ADDRESSES).map(|other| {
         (
             Lookup::Reverse(other.parse().unwrap()),
-            if *other == address { result.clone() } else { LookupResult::default() },
+            if *other == address {
+                result.clone()
+            } else {
+                LookupResult::default()
+            },
         )
     });
-    reverse_results.chain([(Lookup::AllPtrRecords, result.clone())]).collect()
+    reverse_results
+        .chain([(Lookup::AllPtrRecords, result.clone())])
+        .collect()
 }
 
 fn generate_csr() -> impl Strategy<Value = Value> {
-    let client = (prop_oneof![0..NAMES.len(), UNAMBIGUOUS_NAME_INDEXES], select(MINUTES))
-        .prop_map(|(name, minute)| with_creation_time(CLIENT_CSRS[name].clone(), after_minutes(minute)));
+    let client = (
+        prop_oneof![0..NAMES.len(), UNAMBIGUOUS_NAME_INDEXES],
+        select(MINUTES),
+    )
+        .prop_map(|(name, minute)| {
+            with_creation_time(CLIENT_CSRS[name].clone(), after_minutes(minute))
+        });
     let sans = prop::collection::vec(
         prop_oneof![1 => select(NAMES), 2 => select(ADDRESSES), 2 => select(IPAM_ADDRESSES)],
         1..3,
@@ -149,13 +179,18 @@ prop_compose! {
     }
 }
 
-/// The safety properties hold trivially if nothing is approved, so this checks what their generator reaches.
+/// The safety properties hold trivially if nothing is approved, so this checks what their generator
+/// reaches.
 #[test]
 fn the_generated_clusters_have_approvals_from_every_kind_of_evidence() {
     let (mut runner, mut evidence) = (TestRunner::new(build_config()), String::new());
     let strategy = generate_fixture();
     for _ in 0..CASE_COUNT {
-        let store = strategy.new_tree(&mut runner).unwrap().current().build_store();
+        let store = strategy
+            .new_tree(&mut runner)
+            .unwrap()
+            .current()
+            .build_store();
         evidence.extend(
             collect_summaries(&store)
                 .into_values()
@@ -164,18 +199,31 @@ fn the_generated_clusters_have_approvals_from_every_kind_of_evidence() {
         );
     }
     // An IPAddress belongs to a host only through its Cluster API objects.
-    for source in ["join window", "recovery authorized", "status.hardware.nics", "(Agent ", "(IPAddress ", "PTR of"] {
+    for source in [
+        "join window",
+        "recovery authorized",
+        "status.hardware.nics",
+        "(Agent ",
+        "(IPAddress ",
+        "PTR of",
+    ] {
         assert!(evidence.contains(source), "no approval relies on {source}");
     }
 }
 
 fn collect_summaries(store: &Store) -> BTreeMap<String, (String, String)> {
-    let decisions = store.get_csrs().iter().map(|csr| decision::decide_csr(store, csr));
+    let decisions = store
+        .get_csrs()
+        .iter()
+        .map(|csr| decision::decide_csr(store, csr));
     decisions
         .map(|decision| {
             (
                 decision.csr.name.to_string(),
-                (format_outcome(&decision), analysis::decision_text::format_summary(&decision)),
+                (
+                    format_outcome(&decision),
+                    analysis::decision_text::format_summary(&decision),
+                ),
             )
         })
         .collect()
@@ -183,8 +231,11 @@ fn collect_summaries(store: &Store) -> BTreeMap<String, (String, String)> {
 
 /// The CSRs of one type that pass, each with its host's object name and the Node name.
 fn list_approvals(store: &Store, csr_type: CsrType) -> Vec<(String, String, String)> {
-    let decisions =
-        store.get_csrs().iter().filter(|csr| csr.csr_type == csr_type).map(|r| decision::decide_csr(store, r));
+    let decisions = store
+        .get_csrs()
+        .iter()
+        .filter(|csr| csr.csr_type == csr_type)
+        .map(|r| decision::decide_csr(store, r));
     let passing = decisions.filter(|decision| decision.get_verdict() == Verdict::Approve);
     passing
         .map(|d| {
@@ -276,7 +327,8 @@ proptest! {
     // Each case builds seven stores.
     #![proptest_config(Config { cases: CASE_COUNT / 2, ..build_config() })]
 
-    /// The controller merges hosts incrementally, and decides again only what a change could affect.
+    /// The controller merges hosts incrementally, and decides again only what a change could
+    /// affect.
     #[test]
     fn a_store_kept_up_to_date_decides_like_a_fresh_one(mut fixture in generate_fixture(), next in generate_fixture(), steps: [(Index, bool); 6]) {
         let mut store = fixture.build_store();

@@ -1,11 +1,13 @@
 //! Serving requests: every SAN is the requestor's own.
 
+use fixtures::{decision::DecisionFixture, *};
 use serde_json::json;
 
-use fixtures::{decision::DecisionFixture, *};
-
 fn decide_san(fixture: &DecisionFixture, san: &str) -> String {
-    fixture.decide_csr(build_serving_csr("worker-0", &["worker-0", "192.0.2.20", san]))
+    fixture.decide_csr(build_serving_csr(
+        "worker-0",
+        &["worker-0", "192.0.2.20", san],
+    ))
 }
 
 #[test]
@@ -24,7 +26,10 @@ fn every_dns_san_matches_the_requestors_host() {
         assert_eq!(decide_san(&fixture, san), expected, "{san}");
     }
     assert_eq!(
-        decide_san(&fixture.with_objects([build_node("metal-0", after_minutes(12), &[])]), "metal-0"),
+        decide_san(
+            &fixture.with_objects([build_node("metal-0", after_minutes(12), &[])]),
+            "metal-0"
+        ),
         "NameOfAnotherNode,HostAlreadyJoined"
     );
 }
@@ -44,7 +49,11 @@ fn every_ip_san_is_the_hosts_and_no_others() {
     ] {
         assert_eq!(decide_san(&fixture, san), expected, "{san}");
     }
-    let uncompressed = fixture.set_field("BareMetalHost", "status.hardware.nics.1.ip", "2001:0DB8:0001:0:0:0:0:0099");
+    let uncompressed = fixture.set_field(
+        "BareMetalHost",
+        "status.hardware.nics.1.ip",
+        "2001:0DB8:0001:0:0:0:0:0099",
+    );
     assert_eq!(decide_san(&uncompressed, "2001:db8:1::99"), "approve");
 }
 
@@ -52,13 +61,20 @@ fn every_ip_san_is_the_hosts_and_no_others() {
 fn a_reserved_address_is_held_even_when_inventory_has_it() {
     assert_eq!(
         decide_san(
-            &DecisionFixture::new_with_two_hosts().set_field("BareMetalHost", "status.hardware.nics.1.ip", API_VIP),
+            &DecisionFixture::new_with_two_hosts().set_field(
+                "BareMetalHost",
+                "status.hardware.nics.1.ip",
+                API_VIP
+            ),
             API_VIP
         ),
         "ReservedAddress"
     );
     assert_eq!(
-        decide_san(&DecisionFixture::new_with_two_hosts().with_policy("reservedAddresses: [192.0.2.20]"), "worker-0"),
+        decide_san(
+            &DecisionFixture::new_with_two_hosts().with_policy("reservedAddresses: [192.0.2.20]"),
+            "worker-0"
+        ),
         "ReservedAddress"
     );
 }
@@ -71,35 +87,73 @@ fn what_a_kubelet_writes_is_no_evidence() {
         &["192.0.2.99"],
     )
     .with_annotation("addresses", "192.0.2.99")]);
-    assert_eq!(decide_san(&reporting, "192.0.2.99"), "AddressNotInInventory");
-    let redirected =
-        DecisionFixture::new_with_two_hosts().set_field("Machine", "status.nodeRef", json!({"name": "unlisted"}));
-    assert_eq!(redirected.decide_csr(build_serving_csr("unlisted", &["192.0.2.20"])), "NoMatchingHost");
+    assert_eq!(
+        decide_san(&reporting, "192.0.2.99"),
+        "AddressNotInInventory"
+    );
+    let redirected = DecisionFixture::new_with_two_hosts().set_field(
+        "Machine",
+        "status.nodeRef",
+        json!({"name": "unlisted"}),
+    );
+    assert_eq!(
+        redirected.decide_csr(build_serving_csr("unlisted", &["192.0.2.20"])),
+        "NoMatchingHost"
+    );
 }
 
 #[test]
 fn a_declared_address_outranks_an_inspected_one() {
     for kind in ["BareMetalHost", "Machine"] {
-        let fixture = DecisionFixture::new_with_two_hosts()
-            .edit_object(kind, |record| record.with_annotation("addresses", "2001:db8:1::99, 192.0.2.21"));
-        assert_eq!([decide_san(&fixture, "2001:db8:1::99"), decide_san(&fixture, "192.0.2.21")], ["approve"; 2]);
-        assert_eq!(fixture.decide_csr(HostFixture::new(1).build_serving_csr()), "AddressOfAnotherHost");
+        let fixture = DecisionFixture::new_with_two_hosts().edit_object(kind, |record| {
+            record.with_annotation("addresses", "2001:db8:1::99, 192.0.2.21")
+        });
+        assert_eq!(
+            [
+                decide_san(&fixture, "2001:db8:1::99"),
+                decide_san(&fixture, "192.0.2.21")
+            ],
+            ["approve"; 2]
+        );
+        assert_eq!(
+            fixture.decide_csr(HostFixture::new(1).build_serving_csr()),
+            "AddressOfAnotherHost"
+        );
     }
-    let shared =
-        DecisionFixture::new_with_two_hosts().set_field("BareMetalHost", "status.hardware.nics.1.ip", "192.0.2.21");
+    let shared = DecisionFixture::new_with_two_hosts().set_field(
+        "BareMetalHost",
+        "status.hardware.nics.1.ip",
+        "192.0.2.21",
+    );
     assert_eq!(decide_san(&shared, "192.0.2.21"), "AddressOfAnotherHost");
 }
 
 #[test]
 fn an_eui_64_address_counts_on_the_hosts_own_networks() {
     let fixture = DecisionFixture::new_openshift(
-        [0, 1].into_iter().flat_map(|number| HostFixture::new(number).without_v6().build_ipi_objects()),
+        [0, 1]
+            .into_iter()
+            .flat_map(|number| HostFixture::new(number).without_v6().build_ipi_objects()),
     );
-    assert_eq!(decide_san(&fixture, "2001:db8:1::5054:ff:fe00:0"), "approve");
-    assert_eq!(decide_san(&fixture, "2001:db8:1::5054:ff:fe00:1"), "AddressOfAnotherHost");
-    assert_eq!(decide_san(&fixture, "2001:db8:2::5054:ff:fe00:0"), "AddressNotInInventory");
-    let on_link = fixture.edit_object("Machine", |machine| machine.with_annotation("addresses", "2001:db8:2::20"));
-    assert_eq!(decide_san(&on_link, "2001:db8:2::5054:ff:fe00:0"), "approve");
+    assert_eq!(
+        decide_san(&fixture, "2001:db8:1::5054:ff:fe00:0"),
+        "approve"
+    );
+    assert_eq!(
+        decide_san(&fixture, "2001:db8:1::5054:ff:fe00:1"),
+        "AddressOfAnotherHost"
+    );
+    assert_eq!(
+        decide_san(&fixture, "2001:db8:2::5054:ff:fe00:0"),
+        "AddressNotInInventory"
+    );
+    let on_link = fixture.edit_object("Machine", |machine| {
+        machine.with_annotation("addresses", "2001:db8:2::20")
+    });
+    assert_eq!(
+        decide_san(&on_link, "2001:db8:2::5054:ff:fe00:0"),
+        "approve"
+    );
 }
 
 #[test]
@@ -124,7 +178,11 @@ fn a_range_offers_only_free_addresses() {
 
 #[test]
 fn limits_hold_what_would_otherwise_pass() {
-    let csr = || HostFixture::new(0).build_serving_csr().with_field("spec.expirationSeconds", 7200);
+    let csr = || {
+        HostFixture::new(0)
+            .build_serving_csr()
+            .with_field("spec.expirationSeconds", 7200)
+    };
     for (limit, expected) in [
         (r"namePattern: 'worker-\d+\.ocp.*'", "approve"),
         (r"namePattern: 'worker-\d+'", "NameOutsidePattern"),
@@ -134,7 +192,9 @@ fn limits_hold_what_would_otherwise_pass() {
         ("maxLifetime: 119m", "LifetimeTooLong"),
     ] {
         assert_eq!(
-            DecisionFixture::new_with_two_hosts().with_policy(&format!("limits: {{{limit}}}")).decide_csr(csr()),
+            DecisionFixture::new_with_two_hosts()
+                .with_policy(&format!("limits: {{{limit}}}"))
+                .decide_csr(csr()),
             expected,
             "{limit}"
         );
@@ -143,24 +203,42 @@ fn limits_hold_what_would_otherwise_pass() {
 
 #[test]
 fn the_remedy_declares_what_is_missing_and_keeps_what_was_declared() {
-    let fixture = DecisionFixture::new_with_two_hosts()
-        .edit_object("BareMetalHost", |host| host.with_annotation("addresses", "192.0.2.77"));
-    let commands: Vec<_> = fixture
-        .inspect_decision(build_serving_csr("worker-0", &["192.0.2.78", "2001:db8:1::78"]), |decision| {
-            analysis::decision_text::list_remedies(decision)
-        });
-    let expected = "oc annotate --overwrite -n openshift-machine-api baremetalhosts.metal3.io/metal-0 \
+    let fixture = DecisionFixture::new_with_two_hosts().edit_object("BareMetalHost", |host| {
+        host.with_annotation("addresses", "192.0.2.77")
+    });
+    let commands: Vec<_> = fixture.inspect_decision(
+        build_serving_csr("worker-0", &["192.0.2.78", "2001:db8:1::78"]),
+        analysis::decision_text::list_remedies,
+    );
+    let expected = "oc annotate --overwrite -n openshift-machine-api \
+                    baremetalhosts.metal3.io/metal-0 \
                     metal-csr-approver/addresses=192.0.2.77,192.0.2.78,2001:db8:1::78";
-    assert!(commands.len() == 1 && commands[0].ends_with(&format!("declare them: {expected}")), "{commands:?}");
+    assert!(
+        commands.len() == 1 && commands[0].ends_with(&format!("declare them: {expected}")),
+        "{commands:?}"
+    );
 }
 
 #[test]
 fn a_start_end_range_includes_both_bounds() {
-    let fixture = DecisionFixture::new_with_two_hosts().with_policy("addressRanges: [192.0.2.50-192.0.2.60]");
-    let outcomes =
-        ["192.0.2.49", "192.0.2.50", "192.0.2.60", "192.0.2.61", "::c000:232"].map(|san| decide_san(&fixture, san));
+    let fixture =
+        DecisionFixture::new_with_two_hosts().with_policy("addressRanges: [192.0.2.50-192.0.2.60]");
+    let outcomes = [
+        "192.0.2.49",
+        "192.0.2.50",
+        "192.0.2.60",
+        "192.0.2.61",
+        "::c000:232",
+    ]
+    .map(|san| decide_san(&fixture, san));
     assert_eq!(
         outcomes,
-        ["AddressNotInInventory", "approve", "approve", "AddressNotInInventory", "AddressNotInInventory"]
+        [
+            "AddressNotInInventory",
+            "approve",
+            "approve",
+            "AddressNotInInventory",
+            "AddressNotInInventory"
+        ]
     );
 }

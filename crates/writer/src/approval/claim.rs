@@ -28,7 +28,10 @@ impl<'a> Claimed<'a> {
         };
         // A cached record is part of the confirmed evidence. The response to this writer's own
         // claim counts as a read of it.
-        let record = approved.get_decision().store.get_admission_record(&update.get_key().name);
+        let record = approved
+            .get_decision()
+            .store
+            .get_admission_record(&update.get_key().name);
         match record.and_then(|record| record.get_claim()) {
             Some(claim) if covers_csr(claim, approved, attempt) => Ok(Self(confirmed)),
             _ => Err(Box::new(update)),
@@ -43,7 +46,9 @@ impl<'a> Claimed<'a> {
 /// Whether `claim` keeps the host for this CSR, and the CSR is in the history. Another CSR for the
 /// same name may have written the claim since.
 fn covers_csr(claim: &Claim, approved: &Approved, attempt: Attempt) -> bool {
-    let keeps_host = claim.node == *approved.get_node_name() && claim.csr_created >= approved.get_creation_time();
-    let is_in_history = attempt == Attempt::Recorded || claim.csr_uid == approved.get_csr().spec.uid;
+    let keeps_host = claim.node == *approved.get_node_name()
+        && claim.csr_created >= approved.get_creation_time();
+    let is_in_history =
+        attempt == Attempt::Recorded || claim.csr_uid == approved.get_csr().spec.uid;
     keeps_host && is_in_history
 }

@@ -73,7 +73,9 @@ impl<T> Observation<T> {
     }
 
     fn get_result(&self) -> Result<&T, Unconfirmed> {
-        self.result.as_ref().map_err(|error| Unconfirmed::ReadFailed(error.clone()))
+        self.result
+            .as_ref()
+            .map_err(|error| Unconfirmed::ReadFailed(error.clone()))
     }
 }
 
@@ -102,9 +104,25 @@ impl Observations {
         self.epoch
     }
 
-    pub(crate) fn record_object(&mut self, epoch: Epoch, key: Key, result: Result<ObjectVersion, ApiError>) {
-        if self.objects.get(&key).is_none_or(|recorded| recorded.epoch < epoch) {
-            self.objects.insert(key, Observation { epoch, finished_at: Instant::now(), result });
+    pub(crate) fn record_object(
+        &mut self,
+        epoch: Epoch,
+        key: Key,
+        result: Result<ObjectVersion, ApiError>,
+    ) {
+        if self
+            .objects
+            .get(&key)
+            .is_none_or(|recorded| recorded.epoch < epoch)
+        {
+            self.objects.insert(
+                key,
+                Observation {
+                    epoch,
+                    finished_at: Instant::now(),
+                    result,
+                },
+            );
         }
     }
 
@@ -116,11 +134,26 @@ impl Observations {
         cached: &CollectionVersions,
     ) {
         let result = result.map(|versions| {
-            let is_stale = |name: &&CompactString| !cached.is_current(name, &versions.get_object(name));
-            ObservedList { stale_names: versions.objects.keys().filter(is_stale).cloned().collect(), versions }
+            let is_stale =
+                |name: &&CompactString| !cached.is_current(name, &versions.get_object(name));
+            ObservedList {
+                stale_names: versions.objects.keys().filter(is_stale).cloned().collect(),
+                versions,
+            }
         });
-        if self.lists.get(&index).is_none_or(|recorded| recorded.epoch < epoch) {
-            self.lists.insert(index, Rc::new(Observation { epoch, finished_at, result }));
+        if self
+            .lists
+            .get(&index)
+            .is_none_or(|recorded| recorded.epoch < epoch)
+        {
+            self.lists.insert(
+                index,
+                Rc::new(Observation {
+                    epoch,
+                    finished_at,
+                    result,
+                }),
+            );
         }
     }
 
@@ -154,13 +187,21 @@ pub(crate) struct Verifier<'a> {
 pub(crate) struct Confirmed<'a>(Approved<'a>);
 
 impl<'a> Confirmed<'a> {
-    pub(crate) fn confirm_evidence(approved: Approved<'a>, mut verifier: Verifier) -> Result<Self, Unconfirmed> {
-        let Some(evidence) = approved.get_required_evidence() else { return Ok(Self(approved)) };
+    pub(crate) fn confirm_evidence(
+        approved: Approved<'a>,
+        mut verifier: Verifier,
+    ) -> Result<Self, Unconfirmed> {
+        let Some(evidence) = approved.get_required_evidence() else {
+            return Ok(Self(approved));
+        };
         let csr_uid = Some(approved.get_csr().spec.uid.clone());
         if verifier.progress.csr_uid != csr_uid {
             let competing_csr_keys = evidence.competing_csr_keys;
-            *verifier.progress =
-                ConfirmationProgress { csr_uid, competing_csr_keys, ..ConfirmationProgress::default() };
+            *verifier.progress = ConfirmationProgress {
+                csr_uid,
+                competing_csr_keys,
+                ..ConfirmationProgress::default()
+            };
         }
         let mut keys = evidence.keys;
         keys.extend(verifier.progress.competing_csr_keys.iter().cloned());
@@ -175,7 +216,11 @@ impl<'a> Confirmed<'a> {
 
 impl Verifier<'_> {
     /// Succeeds if the cache is current for `keys`, and has every object of `complete_kinds`.
-    fn verify_evidence(&mut self, keys: &BTreeSet<Key>, complete_kinds: &[Kind]) -> Result<(), Unconfirmed> {
+    fn verify_evidence(
+        &mut self,
+        keys: &BTreeSet<Key>,
+        complete_kinds: &[Kind],
+    ) -> Result<(), Unconfirmed> {
         let (mut required_reads, mut finished_reads) = (Vec::new(), Vec::new());
         for (index, cached) in self.versions.list_served() {
             let is_complete_kind = complete_kinds.contains(&cached.kind);
@@ -189,12 +234,18 @@ impl Verifier<'_> {
                 continue;
             }
             let observation = self.select_list(index);
-            let list = observation.as_deref().map(Observation::get_result).transpose()?;
+            let list = observation
+                .as_deref()
+                .map(Observation::get_result)
+                .transpose()?;
             match list {
                 Some(list) => {
                     // A Node changes with every heartbeat, and only its name matters here.
                     let needs_contents = is_complete_kind && cached.kind.is_inventory();
-                    let names = list.stale_names.iter().filter(|name| needs_contents || !cached.has_object(name));
+                    let names = list
+                        .stale_names
+                        .iter()
+                        .filter(|name| needs_contents || !cached.has_object(name));
                     own_keys.extend(names.map(|name| cached.build_key(name)));
                     finished_reads.push(RequiredRead::List(index));
                 }
@@ -223,16 +274,29 @@ impl Verifier<'_> {
 
     /// The list that this confirmation already uses, or else the latest one, if it is valid.
     fn select_list(&mut self, index: CollectionIndex) -> Option<Rc<Observation<ObservedList>>> {
-        let candidates = [self.progress.lists.get(&index), self.observations.lists.get(&index)];
-        let list = candidates.into_iter().flatten().find(|list| list.is_valid_for(self.seen_epoch))?.clone();
+        let candidates = [
+            self.progress.lists.get(&index),
+            self.observations.lists.get(&index),
+        ];
+        let list = candidates
+            .into_iter()
+            .flatten()
+            .find(|list| list.is_valid_for(self.seen_epoch))?
+            .clone();
         self.progress.lists.insert(index, list.clone());
         Some(list)
     }
 
     /// What a valid read of `key` itself reported, or else `list`.
-    fn find_report(&self, key: &Key, list: Option<&ObservedList>) -> Result<Option<ObjectVersion>, Unconfirmed> {
+    fn find_report(
+        &self,
+        key: &Key,
+        list: Option<&ObservedList>,
+    ) -> Result<Option<ObjectVersion>, Unconfirmed> {
         match self.observations.objects.get(key) {
-            Some(read) if read.is_valid_for(self.seen_epoch) => Ok(Some(read.get_result()?.clone())),
+            Some(read) if read.is_valid_for(self.seen_epoch) => {
+                Ok(Some(read.get_result()?.clone()))
+            }
             _ => Ok(list.map(|list| list.versions.get_object(&key.name))),
         }
     }

@@ -48,8 +48,7 @@ impl ApprovalPatch {
         let (csr, recovered_node) = (approved.get_csr(), approved.get_decision().recovered_node);
         // The version is never empty, which would make the write unconditional: the cache accepts
         // no object without one.
-        let precondition =
-            json!({"op": "replace", "path": "/metadata/resourceVersion", "value": csr.status.resource_version});
+        let precondition = json!({"op": "replace", "path": "/metadata/resourceVersion", "value": csr.status.resource_version});
         let condition = json!({"type": "Approved", "status": "True", "reason": APPROVAL_REASON, "message": message});
         let add_condition = if csr.status.has_conditions {
             json!({"op": "add", "path": "/status/conditions/-", "value": condition})
@@ -67,7 +66,10 @@ impl ApprovalPatch {
             message,
             uid: csr.spec.uid.clone(),
         };
-        Self { approval, operations: [precondition, add_condition] }
+        Self {
+            approval,
+            operations: [precondition, add_condition],
+        }
     }
 
     pub(crate) fn get_approval(&self) -> &Approval {

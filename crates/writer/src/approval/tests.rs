@@ -26,10 +26,18 @@ async fn the_public_client_reads_and_deletes_csrs_but_writes_none() {
         csrs.merge_patch("a/approval", &json!({})),
         csrs.replace("a/approval", &json!({})),
         csrs.create(&json!({})),
-        build_path("certificates.k8s.io", "certificatesigningrequests/a").merge_patch("approval", &json!({})),
-        build_path("certificates%2Ek8s.io", "certificatesigningrequests/a").replace("approval", &json!({})),
+        build_path("certificates.k8s.io", "certificatesigningrequests/a")
+            .merge_patch("approval", &json!({})),
+        build_path("certificates%2Ek8s.io", "certificatesigningrequests/a")
+            .replace("approval", &json!({})),
     ] {
-        assert!(!client.send::<Value>(call, READ_TIMEOUT).await.unwrap_err().is_result_unknown());
+        assert!(
+            !client
+                .send::<Value>(call, READ_TIMEOUT)
+                .await
+                .unwrap_err()
+                .is_result_unknown()
+        );
     }
     assert_eq!(call_count.load(Ordering::Relaxed), 0);
     for call in [csrs.get("a"), csrs.delete("a")] {

@@ -13,7 +13,10 @@ pub(super) struct FairQueue<K, V> {
 
 impl<K, V> Default for FairQueue<K, V> {
     fn default() -> Self {
-        Self { queues: HashMap::new(), ready_keys: VecDeque::new() }
+        Self {
+            queues: HashMap::new(),
+            ready_keys: VecDeque::new(),
+        }
     }
 }
 
@@ -51,8 +54,13 @@ mod tests {
     #[test]
     fn keys_take_turns() {
         let mut queue = FairQueue::default();
-        [('a', 1), ('a', 2), ('a', 3), ('b', 4)].into_iter().for_each(|(key, value)| queue.push(key, value));
-        assert_eq!(std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(), [1, 4, 2, 3]);
+        [('a', 1), ('a', 2), ('a', 3), ('b', 4)]
+            .into_iter()
+            .for_each(|(key, value)| queue.push(key, value));
+        assert_eq!(
+            std::iter::from_fn(|| queue.pop()).collect::<Vec<_>>(),
+            [1, 4, 2, 3]
+        );
         assert!(queue.is_empty());
     }
 }

@@ -37,11 +37,15 @@ pub struct ListOrder {
 impl ListOrder {
     /// For a command that writes nothing.
     pub fn new_concurrent() -> Self {
-        Self { csr_list_attempted: Rc::new(SetOnce::new_with(Some(()))) }
+        Self {
+            csr_list_attempted: Rc::new(SetOnce::new_with(Some(()))),
+        }
     }
 
     pub fn new_csrs_first() -> Self {
-        Self { csr_list_attempted: Rc::default() }
+        Self {
+            csr_list_attempted: Rc::default(),
+        }
     }
 
     /// Lists `collection` into `on_object`.
@@ -54,11 +58,20 @@ impl ListOrder {
         if collection.kind != Kind::Csr {
             self.csr_list_attempted.wait().await;
         }
-        let (is_initial_csr_list, mut versions) = (!self.csr_list_attempted.initialized(), ListVersions::default());
+        let (is_initial_csr_list, mut versions) = (
+            !self.csr_list_attempted.initialized(),
+            ListVersions::default(),
+        );
         let record_and_forward = async |state: ObjectState| {
             // A list is one snapshot, so all of its objects existed before the first one arrived.
             _ = self.csr_list_attempted.set(());
-            versions.objects.extend(state.version.version.clone().map(|version| (state.key.name.clone(), version)));
+            versions.objects.extend(
+                state
+                    .version
+                    .version
+                    .clone()
+                    .map(|version| (state.key.name.clone(), version)),
+            );
             on_object(state).await;
         };
         let result = collection.list_objects(record_and_forward).await;
@@ -67,6 +80,12 @@ impl ListOrder {
         let position = result?;
         let api_version = position.as_ref().map(|position| position.api_version);
         versions.as_of = position.map_or_default(|position| position.resource_version);
-        Ok(ListSummary { collection_index, api_version, versions, is_initial_csr_list, finished_at: Instant::now() })
+        Ok(ListSummary {
+            collection_index,
+            api_version,
+            versions,
+            is_initial_csr_list,
+            finished_at: Instant::now(),
+        })
     }
 }

@@ -38,7 +38,9 @@ pub struct Lookups {
 
 impl Lookups {
     pub fn new(policy: &Policy, cluster: Option<ApiClient>) -> Result<Self, dns::DnsError> {
-        let dns = (!policy.dns_servers.is_empty()).then(|| Dns::new(&policy.dns_servers)).transpose()?;
+        let dns = (!policy.dns_servers.is_empty())
+            .then(|| Dns::new(&policy.dns_servers))
+            .transpose()?;
         Ok(Self {
             dns,
             renewal: policy.renewal.clone(),
@@ -49,29 +51,52 @@ impl Lookups {
 
     /// Reads what it needs from `store` now. The future borrows nothing.
     pub fn fetch_result(&self, store: &Store, lookup: &Lookup) -> BoxFuture<'static, LookupResult> {
-        match (lookup.clone(), self.dns.clone(), self.renewal.clone().zip(self.cluster.clone())) {
+        match (
+            lookup.clone(),
+            self.dns.clone(),
+            self.renewal.clone().zip(self.cluster.clone()),
+        ) {
             (Lookup::AllPtrRecords, Some(dns), _) => {
-                let mut hosts: Vec<_> =
-                    store.get_inventory().list_hosts().filter(|host| host.status.is_trusted()).collect();
+                let mut hosts: Vec<_> = store
+                    .get_inventory()
+                    .list_hosts()
+                    .filter(|host| host.status.is_trusted())
+                    .collect();
                 // Hosts without a Node come first, in case the sweep times out.
                 hosts.sort_by_cached_key(|host| {
-                    (!TrackingReader::new(store).find_nodes_of_host(host).is_empty(), !host.is_live())
+                    (
+                        !TrackingReader::new(store)
+                            .find_nodes_of_host(host)
+                            .is_empty(),
+                        !host.is_live(),
+                    )
                 });
-                let addresses =
-                    hosts.into_iter().flat_map(|host| dedup_evidence(host.list_addresses())).map(|known| *known.value);
+                let addresses = hosts
+                    .into_iter()
+                    .flat_map(|host| dedup_evidence(host.list_addresses()))
+                    .map(|known| *known.value);
                 dns.resolve_all_addresses(addresses.collect()).boxed()
             }
-            (Lookup::Reverse(address), Some(dns), _) => async move { dns.resolve_address(address).await }.boxed(),
+            (Lookup::Reverse(address), Some(dns), _) => {
+                async move { dns.resolve_address(address).await }.boxed()
+            }
             (Lookup::Forward(name, family), Some(dns), _) => {
                 async move { dns.resolve_name(&name, family).await }.boxed()
             }
             (Lookup::Certificate(node), _, Some((renewal, client))) => {
                 // `Node.status.addresses` is untrusted and only selects the connection target.
                 // Trust comes from chain and handshake verification.
-                let reported = store.get_nodes().get(&node).into_iter().flat_map(|node| node.addresses.iter().copied());
+                let reported = store
+                    .get_nodes()
+                    .get(&node)
+                    .into_iter()
+                    .flat_map(|node| node.addresses.iter().copied());
                 let addresses = reported
                     .filter(|ip| {
-                        address::is_usable(*ip) && TrackingReader::new(store).get_address_reservation(*ip).is_none()
+                        address::is_usable(*ip)
+                            && TrackingReader::new(store)
+                                .get_address_reservation(*ip)
+                                .is_none()
                     })
                     .collect();
                 let handshakes = self.handshakes.clone();
@@ -83,15 +108,20 @@ impl Lookups {
                 }
                 .boxed()
             }
-            _ => {
-                std::future::ready(LookupResult::from_error("nodes are not contacted for saved objects".into())).boxed()
-            }
+            _ => std::future::ready(LookupResult::from_error(
+                "nodes are not contacted for saved objects".into(),
+            ))
+            .boxed(),
         }
     }
 
     /// For commands that read once: fetches lookups until `list_required` returns none that is
     /// missing.
-    pub async fn resolve_lookups(&self, store: &mut Store, list_required: impl Fn(&Store) -> Vec<Lookup>) {
+    pub async fn resolve_lookups(
+        &self,
+        store: &mut Store,
+        list_required: impl Fn(&Store) -> Vec<Lookup>,
+    ) {
         let mut fetched = HashSet::new();
         while self.dns.is_some() || self.renewal.is_some() {
             let mut lookups = list_required(store);
@@ -99,7 +129,12 @@ impl Lookups {
             if lookups.is_empty() {
                 break;
             }
-            let results = join_all(lookups.iter().map(|lookup| self.fetch_result(store, lookup))).await;
+            let results = join_all(
+                lookups
+                    .iter()
+                    .map(|lookup| self.fetch_result(store, lookup)),
+            )
+            .await;
             for (lookup, result) in lookups.iter().zip(results) {
                 store.set_lookup_result(lookup, Some(result));
             }

@@ -51,7 +51,13 @@ fn get_index_key(lookup: &Lookup) -> IndexKeyHash {
 
 impl LookupCache {
     pub(super) fn new(lookups: Lookups) -> Self {
-        Self { lookups, tracked: HashSet::new(), fetches: JoinSet::new(), refreshes: DelayQueue::new(), sweep: None }
+        Self {
+            lookups,
+            tracked: HashSet::new(),
+            fetches: JoinSet::new(),
+            refreshes: DelayQueue::new(),
+            sweep: None,
+        }
     }
 
     pub(super) fn is_idle(&self) -> bool {
@@ -59,7 +65,10 @@ impl LookupCache {
     }
 
     pub(super) fn start_fetches(&mut self, store: &Store, lookups: Vec<Lookup>) {
-        for lookup in lookups.into_iter().filter(|lookup| self.tracked.insert(lookup.clone())) {
+        for lookup in lookups
+            .into_iter()
+            .filter(|lookup| self.tracked.insert(lookup.clone()))
+        {
             let result = self.lookups.fetch_result(store, &lookup);
             self.fetches.spawn(async move { (lookup, result.await) });
         }
@@ -114,23 +123,38 @@ impl LookupCache {
             return;
         }
         // The sum does not depend on the order of the records.
-        let result_hash =
-            result.ptr_records.iter().map(hash_value).fold(hash_value(&result.error.is_some()), u64::wrapping_add);
-        let unchanged = self.sweep.as_ref().filter(|sweep| sweep.result_hash == result_hash);
+        let result_hash = result
+            .ptr_records
+            .iter()
+            .map(hash_value)
+            .fold(hash_value(&result.error.is_some()), u64::wrapping_add);
+        let unchanged = self
+            .sweep
+            .as_ref()
+            .filter(|sweep| sweep.result_hash == result_hash);
         let changed_at = unchanged.map_or_else(Instant::now, |sweep| sweep.changed_at);
         let delay = (changed_at.elapsed() / 2).clamp(LOOKUP_TTL, MAX_SWEEP_INTERVAL);
         let refresh_key = Some(self.refreshes.insert(lookup.clone(), delay));
-        self.sweep = Some(Sweep { result_hash, changed_at, expires_at: Instant::now() + LOOKUP_TTL, refresh_key });
+        self.sweep = Some(Sweep {
+            result_hash,
+            changed_at,
+            expires_at: Instant::now() + LOOKUP_TTL,
+            refresh_key,
+        });
     }
 
     /// Whether a decision with these `dependencies` read a result that is past its TTL.
     pub(super) fn is_any_expired(&self, dependencies: &[IndexKeyHash]) -> bool {
-        self.sweep.as_ref().is_some_and(|sweep| sweep.expires_at <= Instant::now())
+        self.sweep
+            .as_ref()
+            .is_some_and(|sweep| sweep.expires_at <= Instant::now())
             && dependencies.contains(&get_index_key(&Lookup::AllPtrRecords))
     }
 
     pub(super) fn evict_expired(&mut self, store: &mut ObservedStore) {
-        let Some(sweep) = self.sweep.take() else { return };
+        let Some(sweep) = self.sweep.take() else {
+            return;
+        };
         // Without a key, the refresh is already in flight.
         if let Some(key) = sweep.refresh_key {
             self.refreshes.remove(&key);

@@ -9,12 +9,14 @@ use tokio::{
 };
 
 use super::list::{ListOrder, ListSummary};
-use crate::kubernetes::{
-    ApiError,
-    backoff::{INITIAL_BACKOFF, get_retry_delay},
-    collection::{Collection, ObjectState, WatchPosition},
+use crate::{
+    kubernetes::{
+        ApiError,
+        backoff::{INITIAL_BACKOFF, get_retry_delay},
+        collection::{Collection, ObjectState, WatchPosition},
+    },
+    version::CollectionIndex,
 };
-use crate::version::CollectionIndex;
 
 /// Events that may wait for the control loop.
 pub(super) const CHANNEL_CAPACITY: usize = 64;
@@ -59,10 +61,15 @@ pub(super) struct Reflectors {
 }
 
 impl Reflectors {
-    pub(super) fn start(collections: Vec<(CollectionIndex, Collection)>, order: &ListOrder) -> Self {
+    pub(super) fn start(
+        collections: Vec<(CollectionIndex, Collection)>,
+        order: &ListOrder,
+    ) -> Self {
         let (sender, messages) = mpsc::channel(CHANNEL_CAPACITY);
-        let (health, fast_discovery_until) =
-            (vec![Health::Listing; collections.len()], Rc::new(Cell::new(Instant::now())));
+        let (health, fast_discovery_until) = (
+            vec![Health::Listing; collections.len()],
+            Rc::new(Cell::new(Instant::now())),
+        );
         let mut tasks = JoinSet::new();
         for (health_index, (collection_index, collection)) in collections.into_iter().enumerate() {
             let reflector = Reflector {
@@ -77,7 +84,12 @@ impl Reflectors {
             };
             tasks.spawn_local(reflector.run());
         }
-        Self { health, messages, fast_discovery_until, tasks }
+        Self {
+            health,
+            messages,
+            fast_discovery_until,
+            tasks,
+        }
     }
 
     /// Safe to cancel.
@@ -91,7 +103,10 @@ impl Reflectors {
     }
 
     pub(super) fn try_receive(&mut self) -> Option<ReflectorEvent> {
-        self.messages.try_recv().ok().map(|message| self.apply_health(message))
+        self.messages
+            .try_recv()
+            .ok()
+            .map(|message| self.apply_health(message))
     }
 
     fn apply_health(&mut self, (index, health, event): Message) -> ReflectorEvent {
@@ -112,15 +127,19 @@ impl Reflectors {
     }
 
     pub(super) fn get_sync_error(&self) -> Option<String> {
-        let error = self
-            .health
-            .iter()
-            .find_map(|health| if let Health::Broken(error) = health { Some(error.clone()) } else { None });
+        let error = self.health.iter().find_map(|health| {
+            if let Health::Broken(error) = health {
+                Some(error.clone())
+            } else {
+                None
+            }
+        });
         error.or_else(|| (!self.is_synced()).then(|| "reading the cluster".into()))
     }
 
     pub(super) fn expedite_discovery(&self) {
-        self.fast_discovery_until.set(Instant::now() + FAST_DISCOVERY_DURATION);
+        self.fast_discovery_until
+            .set(Instant::now() + FAST_DISCOVERY_DURATION);
     }
 }
 
@@ -156,9 +175,14 @@ impl Reflector {
                 position = None;
             }
             if error.get_status_code() == Some(410) {
-                self.send(Some(Health::Listing), ReflectorEvent::HealthChanged).await;
+                self.send(Some(Health::Listing), ReflectorEvent::HealthChanged)
+                    .await;
             } else {
-                self.send(Some(Health::Broken(error.to_string())), ReflectorEvent::Failed(error)).await;
+                self.send(
+                    Some(Health::Broken(error.to_string())),
+                    ReflectorEvent::Failed(error),
+                )
+                .await;
             }
             sleep(delay).await;
         }
@@ -172,21 +196,36 @@ impl Reflector {
     /// Returns where to watch from, or `None` when the collection should be listed again.
     async fn list_once(&mut self) -> Result<Option<WatchPosition>, ApiError> {
         let forward = async |state| self.send(None, ReflectorEvent::ListItem(state)).await;
-        let list = self.order.list_collection(self.collection_index, &self.collection, forward).await?;
+        let list = self
+            .order
+            .list_collection(self.collection_index, &self.collection, forward)
+            .await?;
         let resource_version = list.versions.as_of.clone();
-        let position = list.api_version.map(|api_version| WatchPosition { api_version, resource_version });
+        let position = list.api_version.map(|api_version| WatchPosition {
+            api_version,
+            resource_version,
+        });
         if position.is_none()
             && self.was_served
-            && self.missing_since.get_or_insert_with(Instant::now).elapsed() < CRD_REMOVAL_GRACE_PERIOD
+            && self
+                .missing_since
+                .get_or_insert_with(Instant::now)
+                .elapsed()
+                < CRD_REMOVAL_GRACE_PERIOD
         {
             sleep(FAST_DISCOVERY_INTERVAL).await;
             return Ok(None);
         }
         (self.was_served, self.missing_since) = (position.is_some(), None);
-        self.send(position.is_none().then_some(Health::NotServed), ReflectorEvent::Listed(list)).await;
+        self.send(
+            position.is_none().then_some(Health::NotServed),
+            ReflectorEvent::Listed(list),
+        )
+        .await;
         if position.is_none() {
             self.wait_until_served().await?;
-            self.send(Some(Health::Listing), ReflectorEvent::HealthChanged).await;
+            self.send(Some(Health::Listing), ReflectorEvent::HealthChanged)
+                .await;
         }
         Ok(position)
     }
@@ -194,7 +233,13 @@ impl Reflector {
     async fn watch_once(&self, position: &mut WatchPosition) -> Result<(), ApiError> {
         let opened_at = Instant::now();
         let mut watch = self.collection.open_watch(position).await?;
-        self.send(Some(Health::Watching { deadline: watch.deadline }), ReflectorEvent::HealthChanged).await;
+        self.send(
+            Some(Health::Watching {
+                deadline: watch.deadline,
+            }),
+            ReflectorEvent::HealthChanged,
+        )
+        .await;
         while let Some(state) = watch.read_change().await? {
             self.send(None, ReflectorEvent::Changed(state)).await;
         }
@@ -207,7 +252,9 @@ impl Reflector {
         let mut discovered_at = Instant::now();
         loop {
             sleep(FAST_DISCOVERY_INTERVAL).await;
-            if discovered_at.elapsed() >= SLOW_DISCOVERY_INTERVAL || Instant::now() < self.fast_discovery_until.get() {
+            if discovered_at.elapsed() >= SLOW_DISCOVERY_INTERVAL
+                || Instant::now() < self.fast_discovery_until.get()
+            {
                 if self.collection.discover_version().await?.is_some() {
                     return Ok(());
                 }

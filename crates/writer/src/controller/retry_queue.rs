@@ -28,7 +28,11 @@ struct PacedQueue {
 impl PacedQueue {
     fn get_due_time(&self) -> Option<Instant> {
         let (backoff_end, _) = self.entries.front()?;
-        Some(if self.unpaced_count > 0 { *backoff_end } else { self.next_retry_at.max(*backoff_end) })
+        Some(if self.unpaced_count > 0 {
+            *backoff_end
+        } else {
+            self.next_retry_at.max(*backoff_end)
+        })
     }
 
     fn pop(&mut self) -> Option<Arc<str>> {
@@ -45,18 +49,26 @@ pub(super) struct RetryQueue {
 
 impl RetryQueue {
     pub(super) fn push(&mut self, csr_name: Arc<str>, error: &ApiError, backoff: Duration) {
-        let queue = self.queues.entry(error.get_type()).or_insert_with(|| PacedQueue {
-            entries: VecDeque::new(),
-            next_retry_at: Instant::now(),
-            unpaced_count: 0,
-        });
-        queue.entries.push_back((Instant::now() + backoff, csr_name));
+        let queue = self
+            .queues
+            .entry(error.get_type())
+            .or_insert_with(|| PacedQueue {
+                entries: VecDeque::new(),
+                next_retry_at: Instant::now(),
+                unpaced_count: 0,
+            });
+        queue
+            .entries
+            .push_back((Instant::now() + backoff, csr_name));
     }
 
     /// A CSR whose last failure was `error` is now approved, held or deleted.
     pub(super) fn record_resolved(&mut self, error: &ApiError) {
         if let Some(queue) = self.queues.get_mut(&error.get_type()) {
-            queue.unpaced_count = queue.entries.len().min(queue.unpaced_count + RETRIES_PER_RESOLVED_FAILURE);
+            queue.unpaced_count = queue
+                .entries
+                .len()
+                .min(queue.unpaced_count + RETRIES_PER_RESOLVED_FAILURE);
         }
     }
 
@@ -66,7 +78,10 @@ impl RetryQueue {
 
     /// The next CSR to retry. Waits for ever if there is none. Safe to cancel.
     pub(super) async fn wait_for_due(&mut self) -> Arc<str> {
-        let due_queues = self.queues.values_mut().filter_map(|queue| Some((queue.get_due_time()?, queue)));
+        let due_queues = self
+            .queues
+            .values_mut()
+            .filter_map(|queue| Some((queue.get_due_time()?, queue)));
         let Some((due_at, queue)) = due_queues.min_by_key(|(due_at, _)| *due_at) else {
             return std::future::pending().await;
         };
@@ -87,9 +102,19 @@ mod tests {
             queue.push(name.into(), &quota, Duration::ZERO);
         }
         queue.push("other".into(), &outage, Duration::ZERO);
-        for (expected_name, expected_seconds) in [("a", 0), ("other", 0), ("b", 1), ("c", 1), ("d", 1), ("e", 2)] {
+        for (expected_name, expected_seconds) in [
+            ("a", 0),
+            ("other", 0),
+            ("b", 1),
+            ("c", 1),
+            ("d", 1),
+            ("e", 2),
+        ] {
             let name = queue.wait_for_due().await;
-            assert_eq!((&*name, started_at.elapsed().as_secs()), (expected_name, expected_seconds));
+            assert_eq!(
+                (&*name, started_at.elapsed().as_secs()),
+                (expected_name, expected_seconds)
+            );
             if expected_name == "b" {
                 queue.record_resolved(&quota);
             }

@@ -19,7 +19,9 @@ pub fn build_store(csrs: &[(&str, &str)]) -> Store {
             "metadata": {"name": name, "uid": name, "creationTimestamp": CREATED_AT},
             "spec": {"signerName": CLIENT_SIGNER, "username": requestor},
         });
-        store.upsert_object(parse_object(Kind::Csr, &PrunedValue::deserialize(csr).unwrap()).unwrap());
+        store.upsert_object(
+            parse_object(Kind::Csr, &PrunedValue::deserialize(csr).unwrap()).unwrap(),
+        );
     }
     store.apply_pending_changes();
     store

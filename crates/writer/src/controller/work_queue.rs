@@ -112,15 +112,22 @@ impl WorkQueue {
         // Nothing is popped while a watch is broken, but CSRs still come and go.
         if self.queue_length > self.items.len() + MAX_STALE_ENTRIES {
             (self.queue, self.queue_length) = Default::default();
-            let queued: Vec<_> =
-                self.items.iter().filter(|(_, item)| item.phase == Phase::Queued).map(|(slot, _)| slot).collect();
+            let queued: Vec<_> = self
+                .items
+                .iter()
+                .filter(|(_, item)| item.phase == Phase::Queued)
+                .map(|(slot, _)| slot)
+                .collect();
             queued.into_iter().for_each(|slot| self.enqueue(slot));
         }
         let slot = self.items.insert(Item {
             name: csr.name.clone(),
             requestor_hash: hash_value(&csr.spec.username),
             phase: Phase::Queued,
-            history: ApprovalHistory { seen_epoch, attempt: Attempt::NotRecorded },
+            history: ApprovalHistory {
+                seen_epoch,
+                attempt: Attempt::NotRecorded,
+            },
             host_hash: None,
             dependencies: Box::default(),
             reasons_hash: None,
@@ -135,7 +142,9 @@ impl WorkQueue {
     }
 
     pub(super) fn assign_initial_list_epoch(&mut self) {
-        self.items.iter_mut().for_each(|(_, item)| item.history.seen_epoch = Epoch::INITIAL_CSR_LIST);
+        self.items
+            .iter_mut()
+            .for_each(|(_, item)| item.history.seen_epoch = Epoch::INITIAL_CSR_LIST);
     }
 
     /// Stops tracking a CSR, and returns its hold if it had one.
@@ -157,7 +166,11 @@ impl WorkQueue {
     }
 
     pub(super) fn requeue(&mut self, name: &str) {
-        if let Some(&slot) = self.slots_by_name.get(name).filter(|slot| self.items[**slot].phase != Phase::Queued) {
+        if let Some(&slot) = self
+            .slots_by_name
+            .get(name)
+            .filter(|slot| self.items[**slot].phase != Phase::Queued)
+        {
             self.enqueue(slot);
         }
     }
@@ -172,9 +185,11 @@ impl WorkQueue {
             // Only an operator changes what every decision depends on.
             let is_throttled = *key != IndexKey::Everything.to_hash();
             let mut counts_by_requestor: HashMap<u64, u32> = HashMap::new();
-            slots
-                .iter()
-                .for_each(|slot| *counts_by_requestor.entry(self.items[*slot].requestor_hash).or_default() += 1);
+            slots.iter().for_each(|slot| {
+                *counts_by_requestor
+                    .entry(self.items[*slot].requestor_hash)
+                    .or_default() += 1;
+            });
             for slot in slots {
                 let item = &mut self.items[slot];
                 if item.phase != Phase::Decided {
@@ -182,10 +197,13 @@ impl WorkQueue {
                 }
                 let interval = (THROTTLE_PER_DEPENDENT * counts_by_requestor[&item.requestor_hash])
                     .clamp(MIN_THROTTLE_INTERVAL, MAX_THROTTLE_INTERVAL);
-                if is_throttled && item.repeat_count >= MAX_UNTHROTTLED_REPEATS && item.decided_at.elapsed() < interval
+                if is_throttled
+                    && item.repeat_count >= MAX_UNTHROTTLED_REPEATS
+                    && item.decided_at.elapsed() < interval
                 {
                     item.phase = Phase::Backoff;
-                    self.delayed.insert_at(item.name.clone(), item.decided_at + interval);
+                    self.delayed
+                        .insert_at(item.name.clone(), item.decided_at + interval);
                 } else {
                     self.enqueue(slot);
                 }
@@ -203,7 +221,13 @@ impl WorkQueue {
 
     pub(super) fn is_idle(&self) -> bool {
         let may_have_backoff = !self.delayed.is_empty() || !self.retries.is_empty();
-        let has_backoff = || may_have_backoff && self.items.iter().any(|(_, item)| item.phase == Phase::Backoff);
+        let has_backoff = || {
+            may_have_backoff
+                && self
+                    .items
+                    .iter()
+                    .any(|(_, item)| item.phase == Phase::Backoff)
+        };
         !self.has_queued() && !has_backoff()
     }
 
@@ -212,7 +236,11 @@ impl WorkQueue {
         loop {
             let slot = self.queue.pop()?;
             self.queue_length -= 1;
-            if let Some(item) = self.items.get_mut(slot).filter(|item| item.phase == Phase::Queued) {
+            if let Some(item) = self
+                .items
+                .get_mut(slot)
+                .filter(|item| item.phase == Phase::Queued)
+            {
                 item.phase = Phase::Decided;
                 return Some(item.name.clone());
             }
@@ -222,14 +250,18 @@ impl WorkQueue {
     /// Records what `decision` depends on, and its hold.
     pub(super) fn record_decision(&mut self, decision: &Decision) {
         let csr = decision.csr;
-        let Some(&slot) = self.slots_by_name.get(&csr.name) else { return };
+        let Some(&slot) = self.slots_by_name.get(&csr.name) else {
+            return;
+        };
         let item = &mut self.items[slot];
         if *item.dependencies != *decision.dependencies {
             self.dependents.remove(&item.dependencies, slot);
             item.dependencies = decision.dependencies.as_slice().into();
             self.dependents.insert(&item.dependencies, slot);
         }
-        item.host_hash = Some(hash_value(&decision.host.map(|host| &host.get_primary_record().key)));
+        item.host_hash = Some(hash_value(
+            &decision.host.map(|host| &host.get_primary_record().key),
+        ));
         if decision.get_verdict() != Verdict::Approve {
             // Only a later change can turn this CSR's verdict to `Approve`, so the lists at
             // start-up must not confirm it.
@@ -252,10 +284,16 @@ impl WorkQueue {
 
     /// Returns whether the reasons of `decision` differ from those that were last reported.
     pub(super) fn mark_reported(&mut self, decision: &Decision) -> bool {
-        let Some(item) = self.get_item_mut(&decision.csr.name) else { return false };
+        let Some(item) = self.get_item_mut(&decision.csr.name) else {
+            return false;
+        };
         let reasons_hash = decision.hash_reasons();
         let is_changed = item.reasons_hash.replace(reasons_hash) != Some(reasons_hash);
-        item.repeat_count = if is_changed { 0 } else { item.repeat_count.saturating_add(1) };
+        item.repeat_count = if is_changed {
+            0
+        } else {
+            item.repeat_count.saturating_add(1)
+        };
         item.decided_at = Instant::now();
         is_changed
     }
@@ -265,7 +303,9 @@ impl WorkQueue {
     }
 
     fn get_item_mut(&mut self, name: &str) -> Option<&mut Item> {
-        self.slots_by_name.get(name).map(|slot| &mut self.items[*slot])
+        self.slots_by_name
+            .get(name)
+            .map(|slot| &mut self.items[*slot])
     }
 
     pub(super) fn mark_approving(&mut self, name: &str) {
@@ -282,16 +322,27 @@ impl WorkQueue {
 
     /// `None` unless the CSR is marked as approving.
     pub(super) fn get_approval_history(&self, name: &str) -> Option<ApprovalHistory> {
-        self.get_item(name).filter(|item| item.phase == Phase::Approving).map(|item| item.history)
+        self.get_item(name)
+            .filter(|item| item.phase == Phase::Approving)
+            .map(|item| item.history)
     }
 
     pub(super) fn get_retry_count(&self, name: &str) -> usize {
-        self.get_item(name).map_or(0, |item| item.retry_count.into())
+        self.get_item(name)
+            .map_or(0, |item| item.retry_count.into())
     }
 
     /// Takes a CSR back from the approval writer. Only reads after `epoch` confirm its retry.
-    pub(super) fn record_failure(&mut self, name: &Arc<str>, error: &ApiError, retry: Retry, epoch: Epoch) {
-        let Some(&slot) = self.slots_by_name.get(name) else { return };
+    pub(super) fn record_failure(
+        &mut self,
+        name: &Arc<str>,
+        error: &ApiError,
+        retry: Retry,
+        epoch: Epoch,
+    ) {
+        let Some(&slot) = self.slots_by_name.get(name) else {
+            return;
+        };
         let item = &mut self.items[slot];
         item.retry_count = item.retry_count.saturating_add(1);
         item.history.seen_epoch = epoch;
@@ -314,7 +365,10 @@ impl WorkQueue {
                 Some(due) = self.delayed.next() => due.into_inner(),
                 name = self.retries.wait_for_due() => name,
             };
-            if self.get_item(&name).is_some_and(|item| item.phase == Phase::Backoff) {
+            if self
+                .get_item(&name)
+                .is_some_and(|item| item.phase == Phase::Backoff)
+            {
                 return name;
             }
         }
@@ -325,11 +379,15 @@ impl WorkQueue {
     }
 
     pub(super) fn list_failures(&self) -> impl Iterator<Item = (&Arc<str>, &ApiError)> {
-        self.items.iter().filter_map(|(_, item)| Some((&item.name, item.failure.as_deref()?)))
+        self.items
+            .iter()
+            .filter_map(|(_, item)| Some((&item.name, item.failure.as_deref()?)))
     }
 
     pub(super) fn list_holds(&self) -> impl Iterator<Item = (&Arc<str>, &Hold)> {
-        self.items.iter().filter_map(|(_, item)| Some((&item.name, item.hold.as_deref()?)))
+        self.items
+            .iter()
+            .filter_map(|(_, item)| Some((&item.name, item.hold.as_deref()?)))
     }
 }
 

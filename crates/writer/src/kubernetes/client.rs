@@ -57,13 +57,24 @@ impl ApiClient {
     /// Contacts nothing yet.
     pub fn from_access(access: &Access) -> Result<Self, ConfigError> {
         let (client, server) = access.build_client()?;
-        Ok(Self { access: Some(Arc::new(access.clone())), ..Self::new(client, &server) })
+        Ok(Self {
+            access: Some(Arc::new(access.clone())),
+            ..Self::new(client, &server)
+        })
     }
 
     /// `server` names the client's server in error messages.
     pub fn new(client: kube::Client, server: &str) -> Self {
-        let state = ClientState { client, next_reload_at: Instant::now(), min_latency: Duration::MAX };
-        Self { server: server.into(), access: None, state: Arc::new(Mutex::new(state)) }
+        let state = ClientState {
+            client,
+            next_reload_at: Instant::now(),
+            min_latency: Duration::MAX,
+        };
+        Self {
+            server: server.into(),
+            access: None,
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     pub fn get_server(&self) -> &str {
@@ -86,12 +97,20 @@ impl ApiClient {
     }
 
     pub(super) fn build_error(&self, operation: Operation, cause: Cause) -> ApiError {
-        ApiError { operation, server: self.server.clone(), cause: cause.into() }
+        ApiError {
+            operation,
+            server: self.server.clone(),
+            cause: cause.into(),
+        }
     }
 
     /// Sends `call` and decodes the response, within `timeout`. It refuses to create or change a
     /// CSR.
-    pub async fn send<T: DeserializeOwned>(&self, call: ApiCall, timeout: Duration) -> Result<T, ApiError> {
+    pub async fn send<T: DeserializeOwned>(
+        &self,
+        call: ApiCall,
+        timeout: Duration,
+    ) -> Result<T, ApiError> {
         let operation = call.operation.clone();
         decode_response(Box::pin(self.open_response(call)), timeout)
             .await
@@ -99,30 +118,48 @@ impl ApiClient {
     }
 
     /// The only call that changes a CSR. Returns the CSR.
-    pub(crate) async fn send_approval(&self, patch: ApprovalPatch) -> Result<PrunedValue, ApiError> {
+    pub(crate) async fn send_approval(
+        &self,
+        patch: ApprovalPatch,
+    ) -> Result<PrunedValue, ApiError> {
         let path = ResourcePath::from_type::<CertificateSigningRequest>("");
-        let call = path.json_patch_subresource("approval", &patch.get_approval().name, &patch.get_operations());
+        let call = path.json_patch_subresource(
+            "approval",
+            &patch.get_approval().name,
+            &patch.get_operations(),
+        );
         let operation = call.operation.clone();
-        let response = decode_response(Box::pin(self.open_unchecked_response(call)), WRITE_TIMEOUT).await;
+        let response =
+            decode_response(Box::pin(self.open_unchecked_response(call)), WRITE_TIMEOUT).await;
         response.map_err(|cause| self.build_error(operation, cause))
     }
 
     /// Like [`Self::send`], but status 404 gives `None`.
-    pub async fn send_optional<T: DeserializeOwned>(&self, call: ApiCall) -> Result<Option<T>, ApiError> {
+    pub async fn send_optional<T: DeserializeOwned>(
+        &self,
+        call: ApiCall,
+    ) -> Result<Option<T>, ApiError> {
         ignore_status(self.send(call, READ_TIMEOUT).await, &[404])
     }
 
     /// The unread body of a successful response.
     pub(super) async fn open_response(&self, call: ApiCall) -> Result<Body, Cause> {
         if call.request.as_ref().is_ok_and(is_csr_write) {
-            return Err(Cause::InvalidRequest("only a confirmed and claimed approval may write a CSR".into()));
+            return Err(Cause::InvalidRequest(
+                "only a confirmed and claimed approval may write a CSR".into(),
+            ));
         }
         self.open_unchecked_response(call).await
     }
 
     async fn open_unchecked_response(&self, call: ApiCall) -> Result<Body, Cause> {
-        let mut request = call.request.map_err(|error| Cause::InvalidRequest(error.to_string()))?.map(Body::from);
-        request.headers_mut().insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
+        let mut request = call
+            .request
+            .map_err(|error| Cause::InvalidRequest(error.to_string()))?
+            .map(Body::from);
+        request
+            .headers_mut()
+            .insert(header::USER_AGENT, HeaderValue::from_static(USER_AGENT));
         let (client, sent_at) = (self.lock_state().client.clone(), Instant::now());
         let cause = match client.send(request).await {
             Ok(response) if response.status().is_success() => {
@@ -132,9 +169,16 @@ impl ApiClient {
             }
             Ok(response) => {
                 let (head, body) = response.into_parts();
-                let seconds = head.headers.get(header::RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+                let seconds = head
+                    .headers
+                    .get(header::RETRY_AFTER)
+                    .and_then(|value| value.to_str().ok()?.parse().ok());
                 let status = serde_json::from_slice(&read_body(body).await?).unwrap_or_default();
-                Cause::from_status(head.status.as_u16(), &status, seconds.map(Duration::from_secs))
+                Cause::from_status(
+                    head.status.as_u16(),
+                    &status,
+                    seconds.map(Duration::from_secs),
+                )
             }
             Err(error) => Cause::from_connection_error(&error),
         };
@@ -174,16 +218,25 @@ async fn decode_response<T: DeserializeOwned>(
     response: impl Future<Output = Result<Body, Cause>>,
     timeout: Duration,
 ) -> Result<T, Cause> {
-    run_with_timeout(timeout, async { Ok(serde_json::from_slice(&read_body(response.await?).await?)?) }).await
+    run_with_timeout(timeout, async {
+        Ok(serde_json::from_slice(&read_body(response.await?).await?)?)
+    })
+    .await
 }
 
 async fn read_body(body: Body) -> Result<hyper::body::Bytes, Cause> {
-    Ok(body.collect().await.map_err(|error| Cause::from_connection_error(&error))?.to_bytes())
+    Ok(body
+        .collect()
+        .await
+        .map_err(|error| Cause::from_connection_error(&error))?
+        .to_bytes())
 }
 
 pub(super) async fn run_with_timeout<T>(
     timeout: Duration,
     work: impl Future<Output = Result<T, Cause>>,
 ) -> Result<T, Cause> {
-    tokio::time::timeout(timeout, work).await.unwrap_or(Err(Cause::Timeout(timeout)))
+    tokio::time::timeout(timeout, work)
+        .await
+        .unwrap_or(Err(Cause::Timeout(timeout)))
 }

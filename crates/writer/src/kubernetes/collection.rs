@@ -49,37 +49,60 @@ pub struct ObjectState {
 }
 
 pub(super) fn parse_version(text: &str) -> Result<ResourceVersion, Cause> {
-    ResourceVersion::parse(text)
-        .ok_or_else(|| Cause::InvalidResponse("expected a decimal number in metadata.resourceVersion".into()))
+    ResourceVersion::parse(text).ok_or_else(|| {
+        Cause::InvalidResponse("expected a decimal number in metadata.resourceVersion".into())
+    })
 }
 
 impl ObjectState {
     pub(crate) fn parse(kind: Kind, value: &PrunedValue) -> Result<Self, Cause> {
         let key = parse::parse_key(kind, value);
-        let version = parse_version(value.get_text("metadata.resourceVersion").unwrap_or_default())?;
+        let version = parse_version(
+            value
+                .get_text("metadata.resourceVersion")
+                .unwrap_or_default(),
+        )?;
         Ok(Self {
-            key: key.ok_or_else(|| Cause::InvalidResponse("an object has no metadata.name".into()))?,
-            version: ObjectVersion { version: Some(version.clone()), as_of: version },
+            key: key
+                .ok_or_else(|| Cause::InvalidResponse("an object has no metadata.name".into()))?,
+            version: ObjectVersion {
+                version: Some(version.clone()),
+                as_of: version,
+            },
             object: parse::parse_object(kind, value),
         })
     }
 
     pub(crate) fn new_absent(key: Key, as_of: ResourceVersion) -> Self {
-        Self { key, version: ObjectVersion { version: None, as_of }, object: None }
+        Self {
+            key,
+            version: ObjectVersion {
+                version: None,
+                as_of,
+            },
+            object: None,
+        }
     }
 }
 
 impl Clusters {
     /// The collection of a kind outside the inventory.
     pub fn get_collection(&self, kind: Kind) -> Collection {
-        Collection { client: self.main.clone(), kind, namespace: kind.get_fixed_namespace().unwrap_or_default().into() }
+        Collection {
+            client: self.main.clone(),
+            kind,
+            namespace: kind.get_fixed_namespace().unwrap_or_default().into(),
+        }
     }
 
     /// Every collection that decisions read.
     pub fn list_collections(&self, settings: &Settings) -> Vec<Collection> {
         let list_for_kind = |kind: Kind| -> Vec<Collection> {
-            let in_namespace =
-                |namespace: &String| Collection { client: self.inventory.clone(), kind, namespace: namespace.clone() };
+            let in_namespace = |namespace: &String| Collection {
+                client: self.inventory.clone(),
+                kind,
+                namespace: namespace.clone(),
+            };
             if kind.is_inventory() {
                 settings.namespaces.iter().map(in_namespace).collect()
             } else {
@@ -93,7 +116,12 @@ impl Clusters {
 impl Collection {
     pub fn get_path(&self, api_version: &str) -> ResourcePath {
         let resource = self.kind.get_resource();
-        ResourcePath::new(resource.group, api_version, resource.plural, &self.namespace)
+        ResourcePath::new(
+            resource.group,
+            api_version,
+            resource.plural,
+            &self.namespace,
+        )
     }
 
     pub fn get_default_version(&self) -> &'static str {
@@ -116,13 +144,21 @@ impl Collection {
     ) -> Result<Option<WatchPosition>, ApiError> {
         let mut list_in = async |api_version| {
             let path = self.get_path(api_version);
-            let resource_version = self.list_states(|params| path.list(params), &mut on_object).await?;
-            Ok::<_, ApiError>(Some(WatchPosition { api_version, resource_version }))
+            let resource_version = self
+                .list_states(|params| path.list(params), &mut on_object)
+                .await?;
+            Ok::<_, ApiError>(Some(WatchPosition {
+                api_version,
+                resource_version,
+            }))
         };
         match list_in(self.get_default_version()).await {
             // Authorization comes before routing, so a kind that does not exist may also be
             // forbidden.
-            Err(error) if !self.kind.is_built_in() && matches!(error.get_status_code(), Some(403 | 404)) => {
+            Err(error)
+                if !self.kind.is_built_in()
+                    && matches!(error.get_status_code(), Some(403 | 404)) =>
+            {
                 match self.discover_version().await? {
                     None => Ok(None),
                     Some(api_version) => list_in(api_version).await,
@@ -145,20 +181,43 @@ impl Collection {
             resource_version: CompactString,
         }
         let (path, mut items) = (self.get_path(api_version), Vec::new());
-        let as_of = self.list_pages(|params| path.list_metadata(params), async |item| items.push(item)).await?;
-        let parse_item = |Item { metadata }| Ok((metadata.name, parse_version(&metadata.resource_version)?));
+        let as_of = self
+            .list_pages(
+                |params| path.list_metadata(params),
+                async |item| items.push(item),
+            )
+            .await?;
+        let parse_item =
+            |Item { metadata }| Ok((metadata.name, parse_version(&metadata.resource_version)?));
         let objects: Result<_, Cause> = items.into_iter().map(parse_item).collect();
-        let versions = objects.and_then(|objects| Ok(ListVersions { objects, as_of: parse_version(&as_of)? }));
+        let versions = objects.and_then(|objects| {
+            Ok(ListVersions {
+                objects,
+                as_of: parse_version(&as_of)?,
+            })
+        });
         versions.map_err(|cause| self.build_error(Verb::List, cause))
     }
 
     /// Reads one object. It is a list with a field selector, so that it needs no `get` permission.
-    pub(crate) async fn read_object(&self, api_version: &str, name: &str) -> Result<ObjectState, ApiError> {
-        let (path, params) = (self.get_path(api_version), ListParams::default().fields(&format_name_selector(name)));
+    pub(crate) async fn read_object(
+        &self,
+        api_version: &str,
+        name: &str,
+    ) -> Result<ObjectState, ApiError> {
+        let (path, params) = (
+            self.get_path(api_version),
+            ListParams::default().fields(&format_name_selector(name)),
+        );
         let mut found = None;
-        let as_of = self.list_states(|_| path.list(&params), async |state| found = Some(state)).await?;
+        let as_of = self
+            .list_states(|_| path.list(&params), async |state| found = Some(state))
+            .await?;
         let Some(mut state) = found else {
-            return Ok(ObjectState::new_absent(Key::new(self.kind, &self.namespace, name), as_of));
+            return Ok(ObjectState::new_absent(
+                Key::new(self.kind, &self.namespace, name),
+                as_of,
+            ));
         };
         state.version.as_of = as_of;
         Ok(state)
@@ -176,7 +235,9 @@ impl Collection {
             Err(cause) => item_result = Err(cause),
         };
         let version = self.list_pages(build_call, on_item).await?;
-        item_result.and(parse_version(&version)).map_err(|cause| self.build_error(Verb::List, cause))
+        item_result
+            .and(parse_version(&version))
+            .map_err(|cause| self.build_error(Verb::List, cause))
     }
 
     /// Of the Services only one is read, and RBAC can grant just that one if the call selects it.
@@ -185,7 +246,8 @@ impl Collection {
     }
 
     pub(crate) fn build_error(&self, verb: Verb, cause: Cause) -> ApiError {
-        self.client.build_error(self.get_default_path().get_operation(verb), cause)
+        self.client
+            .build_error(self.get_default_path().get_operation(verb), cause)
     }
 
     /// Calls `on_item` for the items of every page, and returns the list's resourceVersion.
@@ -205,9 +267,15 @@ impl Collection {
             let call = build_call(&params);
             let operation = call.operation.clone();
             let read_page = async {
-                decode_list(run_with_timeout(READ_TIMEOUT, self.client.open_response(call)).await?, &mut on_item).await
+                decode_list(
+                    run_with_timeout(READ_TIMEOUT, self.client.open_response(call)).await?,
+                    &mut on_item,
+                )
+                .await
             };
-            let metadata = read_page.await.map_err(|cause| self.client.build_error(operation, cause))?;
+            let metadata = read_page
+                .await
+                .map_err(|cause| self.client.build_error(operation, cause))?;
             params.continue_token = metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
                 return Ok(metadata.resource_version.unwrap_or_default());
@@ -217,6 +285,9 @@ impl Collection {
 }
 
 fn format_name_selector(name: &str) -> String {
-    let escaped_name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    let escaped_name = name
+        .replace('\\', "\\\\")
+        .replace(',', "\\,")
+        .replace('=', "\\=");
     format!("metadata.name={escaped_name}")
 }

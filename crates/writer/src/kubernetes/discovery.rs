@@ -2,6 +2,7 @@
 
 use futures::future::try_join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroup, APIResourceList};
+use rules::model::resource::Kind;
 use serde::de::DeserializeOwned;
 
 use super::{
@@ -9,7 +10,6 @@ use super::{
     error::{ApiError, Cause, Verb},
     resource_path::ResourcePath,
 };
-use rules::model::resource::Kind;
 
 /// The best version that the server serves and this release reads, or `None` if the kind is not
 /// served at all.
@@ -22,16 +22,31 @@ pub(super) async fn discover_version(
     path: &ResourcePath,
 ) -> Result<Option<&'static str>, ApiError> {
     let resource = kind.get_resource();
-    let Some(group) = read_document::<APIGroup>(client, path, resource.group).await? else { return Ok(None) };
-    let documents =
-        group.versions.iter().map(|version| read_document::<APIResourceList>(client, path, &version.group_version));
+    let Some(group) = read_document::<APIGroup>(client, path, resource.group).await? else {
+        return Ok(None);
+    };
+    let documents = group
+        .versions
+        .iter()
+        .map(|version| read_document::<APIResourceList>(client, path, &version.group_version));
     let served: Vec<String> = std::iter::zip(&group.versions, try_join_all(documents).await?)
-        .filter(|(_, list)| list.iter().flat_map(|list| &list.resources).any(|entry| entry.name == resource.plural))
+        .filter(|(_, list)| {
+            list.iter()
+                .flat_map(|list| &list.resources)
+                .any(|entry| entry.name == resource.plural)
+        })
         .map(|(version, _)| version.version.clone())
         .collect();
-    let version = resource.versions.iter().copied().find(|version| served.iter().any(|other| other == version));
+    let version = resource
+        .versions
+        .iter()
+        .copied()
+        .find(|version| served.iter().any(|other| other == version));
     if version.is_none() && !served.is_empty() {
-        let cause = Cause::UnsupportedVersions { served, supported: resource.versions };
+        let cause = Cause::UnsupportedVersions {
+            served,
+            supported: resource.versions,
+        };
         return Err(client.build_error(path.get_operation(Verb::List), cause));
     }
     Ok(version)
@@ -42,5 +57,7 @@ async fn read_document<T: DeserializeOwned>(
     path: &ResourcePath,
     group_path: &str,
 ) -> Result<Option<T>, ApiError> {
-    client.send_optional(path.discover(&format!("/apis/{group_path}"))).await
+    client
+        .send_optional(path.discover(&format!("/apis/{group_path}")))
+        .await
 }

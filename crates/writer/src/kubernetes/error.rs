@@ -6,7 +6,17 @@ use rules::text;
 
 /// The `verb` label of `api_errors_total`.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, strum::Display, strum::EnumIter, strum::IntoStaticStr,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    strum::Display,
+    strum::EnumIter,
+    strum::IntoStaticStr,
 )]
 #[strum(serialize_all = "lowercase")]
 pub enum Verb {
@@ -32,7 +42,11 @@ pub struct Operation {
 impl fmt::Display for Operation {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} {}", self.verb, self.resource)?;
-        if self.namespace.is_empty() { Ok(()) } else { write!(f, " in namespace {}", self.namespace) }
+        if self.namespace.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " in namespace {}", self.namespace)
+        }
     }
 }
 
@@ -60,16 +74,31 @@ pub(crate) enum Cause {
 impl Cause {
     pub(super) fn from_connection_error(error: &(dyn std::error::Error + 'static)) -> Self {
         // The outer errors only name the libraries that the root cause passed through.
-        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        let root = std::iter::successors(Some(error), |error| error.source())
+            .last()
+            .unwrap_or(error);
         Self::Connection(redact_plugin_output(root).unwrap_or_else(|| root.to_string()))
     }
 
     /// `header_delay` is the `Retry-After` header. A watch's ERROR event has the delay only in its
     /// Status.
-    pub(super) fn from_status(code: u16, status: &kube::core::Status, header_delay: Option<Duration>) -> Self {
-        let status_seconds = status.details.as_ref().map(|details| details.retry_after_seconds.into());
-        let reason = http::StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason());
-        let message = if status.message.is_empty() { reason.unwrap_or_default() } else { &status.message };
+    pub(super) fn from_status(
+        code: u16,
+        status: &kube::core::Status,
+        header_delay: Option<Duration>,
+    ) -> Self {
+        let status_seconds = status
+            .details
+            .as_ref()
+            .map(|details| details.retry_after_seconds.into());
+        let reason = http::StatusCode::from_u16(code)
+            .ok()
+            .and_then(|code| code.canonical_reason());
+        let message = if status.message.is_empty() {
+            reason.unwrap_or_default()
+        } else {
+            &status.message
+        };
         Self::Status {
             code,
             message: text::truncate_text(message, 400),
@@ -85,9 +114,14 @@ fn redact_plugin_output(error: &(dyn std::error::Error + 'static)) -> Option<Str
         Some(kube::Error::Auth(auth_error)) => auth_error,
         _ => error.downcast_ref()?,
     };
-    let kube::client::AuthError::AuthExecRun { out, .. } = auth_error else { return None };
+    let kube::client::AuthError::AuthExecRun { out, .. } = auth_error else {
+        return None;
+    };
     let stderr = text::truncate_text(String::from_utf8_lossy(&out.stderr).trim(), 400);
-    Some(format!("the exec credential plugin failed with {}: {stderr}", out.status))
+    Some(format!(
+        "the exec credential plugin failed with {}: {stderr}",
+        out.status
+    ))
 }
 
 /// Why a client could not be built, without secrets.
@@ -116,14 +150,27 @@ impl ApiError {
     #[cfg(any(test, feature = "test-util"))]
     pub fn from_status(code: u16, message: &str) -> Self {
         Self {
-            operation: Operation { verb: Verb::Create, resource: "configmaps".into(), namespace: String::new() },
+            operation: Operation {
+                verb: Verb::Create,
+                resource: "configmaps".into(),
+                namespace: String::new(),
+            },
             server: "mock".into(),
-            cause: Cause::Status { code, message: message.into(), retry_after: None }.into(),
+            cause: Cause::Status {
+                code,
+                message: message.into(),
+                retry_after: None,
+            }
+            .into(),
         }
     }
 
     pub fn get_status_code(&self) -> Option<u16> {
-        if let Cause::Status { code, .. } = *self.cause { Some(code) } else { None }
+        if let Cause::Status { code, .. } = *self.cause {
+            Some(code)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn get_type(&self) -> ErrorType {
@@ -131,7 +178,11 @@ impl ApiError {
     }
 
     pub fn get_retry_after(&self) -> Option<Duration> {
-        if let Cause::Status { retry_after, .. } = *self.cause { retry_after } else { None }
+        if let Cause::Status { retry_after, .. } = *self.cause {
+            retry_after
+        } else {
+            None
+        }
     }
 
     /// Whether the object changed or was deleted after it was read, as when another approver wrote
@@ -142,7 +193,8 @@ impl ApiError {
 
     /// Whether a write may have taken effect despite the error.
     pub fn is_result_unknown(&self) -> bool {
-        !matches!(self.get_status_code(), Some(400..500)) && !matches!(*self.cause, Cause::InvalidRequest(_))
+        !matches!(self.get_status_code(), Some(400..500))
+            && !matches!(*self.cause, Cause::InvalidRequest(_))
     }
 
     pub(crate) fn has_version_decreased(&self) -> bool {
@@ -160,30 +212,52 @@ impl std::error::Error for ApiError {}
 
 impl fmt::Display for ApiError {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let Self { operation, server, cause } = self;
+        let Self {
+            operation,
+            server,
+            cause,
+        } = self;
         f.write_str(&text::escape_text(&match &**cause {
             Cause::Status { code: 401, .. } => {
-                format!("{server} does not accept the credentials: log in again, or use another kubeconfig")
+                format!(
+                    "{server} does not accept the credentials: log in again, or use another \
+                     kubeconfig"
+                )
             }
-            Cause::Status { code: 403, message, .. } if is_authorization_message(message) => {
+            Cause::Status {
+                code: 403, message, ..
+            } if is_authorization_message(message) => {
                 format!("missing permission to {operation} at {server}: {message}")
             }
-            Cause::Status { code, message, .. } => format!("cannot {operation}: {server} answered {code}: {message}"),
+            Cause::Status { code, message, .. } => {
+                format!("cannot {operation}: {server} answered {code}: {message}")
+            }
             Cause::Connection(error) => format!("cannot reach the API server at {server}: {error}"),
             Cause::Timeout(timeout) => {
-                format!("cannot {operation}: no response from {server} in {} s", timeout.as_secs())
+                format!(
+                    "cannot {operation}: no response from {server} in {} s",
+                    timeout.as_secs()
+                )
             }
             Cause::InvalidRequest(error) => format!("cannot {operation}: {error}"),
-            Cause::InvalidResponse(error) => format!("cannot {operation}: invalid response from {server}: {error}"),
+            Cause::InvalidResponse(error) => {
+                format!("cannot {operation}: invalid response from {server}: {error}")
+            }
             Cause::VersionDecreased => {
-                format!("cannot {operation}: resourceVersions at {server} decreased, as when etcd is restored")
+                format!(
+                    "cannot {operation}: resourceVersions at {server} decreased, as when etcd is \
+                     restored"
+                )
             }
             Cause::SlowReads(limit) => {
-                format!("cannot confirm an approval: {server} keeps taking over {} s to {operation}", limit.as_secs())
+                format!(
+                    "cannot confirm an approval: {server} keeps taking over {} s to {operation}",
+                    limit.as_secs()
+                )
             }
             Cause::UnsupportedVersions { served, supported } => format!(
-                "cannot {operation}: {server} serves it only as {}, and this release reads {}; upgrade \
-                 metal-csr-approver",
+                "cannot {operation}: {server} serves it only as {}, and this release reads {}; \
+                 upgrade metal-csr-approver",
                 text::format_list(served),
                 text::format_list(*supported),
             ),
@@ -194,15 +268,26 @@ impl fmt::Display for ApiError {
 /// Whether a 403 with this message is the authorizer's. A ResourceQuota, a terminating namespace
 /// and an admission webhook also answer 403, and no permission helps against those.
 fn is_authorization_message(message: &str) -> bool {
-    let is_from_authorizer = message.contains("forbidden: User \"") && message.contains("\" cannot ");
-    let lacks_signer_permission = message.contains("user not permitted to approve requests with signerName");
+    let is_from_authorizer =
+        message.contains("forbidden: User \"") && message.contains("\" cannot ");
+    let lacks_signer_permission =
+        message.contains("user not permitted to approve requests with signerName");
     is_from_authorizer || lacks_signer_permission
 }
 
 /// `None` if the server answered with one of `status_codes`.
-pub fn ignore_status<T>(result: Result<T, ApiError>, status_codes: &[u16]) -> Result<Option<T>, ApiError> {
+pub fn ignore_status<T>(
+    result: Result<T, ApiError>,
+    status_codes: &[u16],
+) -> Result<Option<T>, ApiError> {
     match result {
-        Err(error) if error.get_status_code().is_some_and(|code| status_codes.contains(&code)) => Ok(None),
+        Err(error)
+            if error
+                .get_status_code()
+                .is_some_and(|code| status_codes.contains(&code)) =>
+        {
+            Ok(None)
+        }
         result => result.map(Some),
     }
 }
@@ -214,15 +299,37 @@ mod tests {
     #[test]
     fn only_a_denial_by_the_authorizer_is_a_missing_permission() {
         for (message, is_permission) in [
-            (r#"configmaps is forbidden: User "a" cannot create resource "configmaps""#, true),
-            (r#"x "a" is forbidden: user not permitted to approve requests with signerName "b""#, true),
-            (r#"configmaps "a" is forbidden: exceeded quota: q, requested: configmaps=1"#, false),
-            (r#"configmaps "a" is forbidden: unable to create new content in namespace b"#, false),
-            (r#"admission webhook "a" denied the request: you cannot do that"#, false),
+            (
+                r#"configmaps is forbidden: User "a" cannot create resource "configmaps""#,
+                true,
+            ),
+            (
+                r#"x "a" is forbidden: user not permitted to approve requests with signerName "b""#,
+                true,
+            ),
+            (
+                r#"configmaps "a" is forbidden: exceeded quota: q, requested: configmaps=1"#,
+                false,
+            ),
+            (
+                r#"configmaps "a" is forbidden: unable to create new content in namespace b"#,
+                false,
+            ),
+            (
+                r#"admission webhook "a" denied the request: you cannot do that"#,
+                false,
+            ),
         ] {
             let text = ApiError::from_status(403, message).to_string();
-            let expected = if is_permission { "missing permission to create" } else { "cannot create" };
-            assert!(text.starts_with(expected) && text.ends_with(message), "{text}");
+            let expected = if is_permission {
+                "missing permission to create"
+            } else {
+                "cannot create"
+            };
+            assert!(
+                text.starts_with(expected) && text.ends_with(message),
+                "{text}"
+            );
         }
     }
 }

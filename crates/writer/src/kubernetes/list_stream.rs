@@ -19,7 +19,11 @@ pub(super) async fn decode_list<T: DeserializeOwned>(
     body: Body,
     mut on_item: impl AsyncFnMut(T),
 ) -> Result<ListMeta, Cause> {
-    let mut stream = JsonStream { body, buffer: Vec::new(), offset: 0 };
+    let mut stream = JsonStream {
+        body,
+        buffer: Vec::new(),
+        offset: 0,
+    };
     let (mut metadata, mut has_items) = (ListMeta::default(), false);
     let is_object = stream.skip_token(b'{').await?;
     while is_object && !stream.skip_token(b'}').await? {
@@ -40,7 +44,9 @@ pub(super) async fn decode_list<T: DeserializeOwned>(
         }
     }
     if !has_items || metadata.resource_version.is_none() {
-        return Err(Cause::InvalidResponse("expected a list with items and metadata.resourceVersion".into()));
+        return Err(Cause::InvalidResponse(
+            "expected a list with items and metadata.resourceVersion".into(),
+        ));
     }
     Ok(metadata)
 }
@@ -77,8 +83,10 @@ impl JsonStream {
             // serde_json reports a number that ends after `.` or `-` as invalid rather than as
             // incomplete.
             let unread = &self.buffer[self.offset..];
-            let length =
-                unread.iter().rposition(|byte| !b"0123456789.eE+-".contains(byte)).map_or(0, |index| index + 1);
+            let length = unread
+                .iter()
+                .rposition(|byte| !b"0123456789.eE+-".contains(byte))
+                .map_or(0, |index| index + 1);
             let mut values = serde_json::Deserializer::from_slice(&unread[..length]).into_iter();
             match values.next() {
                 Some(Ok(value)) => {
@@ -98,10 +106,18 @@ impl JsonStream {
         self.buffer.drain(..std::mem::take(&mut self.offset));
         let previous_length = self.buffer.len();
         while self.buffer.len() < MIN_BUFFER_BYTES.max(2 * previous_length) {
-            let next_frame =
-                async { self.body.frame().await.transpose().map_err(|error| Cause::from_connection_error(&error)) };
-            let Some(frame) = run_with_timeout(READ_TIMEOUT, next_frame).await? else { break };
-            self.buffer.extend_from_slice(frame.data_ref().map_or(&[], |data| data));
+            let next_frame = async {
+                self.body
+                    .frame()
+                    .await
+                    .transpose()
+                    .map_err(|error| Cause::from_connection_error(&error))
+            };
+            let Some(frame) = run_with_timeout(READ_TIMEOUT, next_frame).await? else {
+                break;
+            };
+            self.buffer
+                .extend_from_slice(frame.data_ref().map_or(&[], |data| data));
         }
         if self.buffer.len() == previous_length {
             return Err(Cause::InvalidResponse("the list is truncated".into()));
@@ -116,18 +132,29 @@ mod tests {
 
     async fn decode_strings(text: &str) -> Result<Vec<String>, Cause> {
         let mut items = Vec::new();
-        decode_list(text.as_bytes().to_vec().into(), async |item| items.push(item)).await.map(|_| items)
+        decode_list(text.as_bytes().to_vec().into(), async |item| {
+            items.push(item);
+        })
+        .await
+        .map(|_| items)
     }
 
     #[tokio::test]
     async fn items_are_decoded_in_any_key_order() {
         let metadata = r#""metadata": {"resourceVersion": "1"}"#;
         let items = r#""items": [ "a" , "]" ]"#;
-        for text in [format!(r#"{{"kind": "List", {metadata}, {items}}}"#), format!("{{\n {items},\n {metadata}\n}}\n")]
-        {
+        for text in [
+            format!(r#"{{"kind": "List", {metadata}, {items}}}"#),
+            format!("{{\n {items},\n {metadata}\n}}\n"),
+        ] {
             assert_eq!(decode_strings(&text).await.unwrap(), ["a", "]"]);
         }
-        assert_eq!(decode_strings(&format!(r#"{{{metadata}, "items": null}}"#)).await.unwrap(), [""; 0]);
+        assert_eq!(
+            decode_strings(&format!(r#"{{{metadata}, "items": null}}"#))
+                .await
+                .unwrap(),
+            [""; 0]
+        );
     }
 
     #[tokio::test]
@@ -135,8 +162,15 @@ mod tests {
         let item = r#"{"clock": -2394.5e+3, "online": true, "name": "\u00e9-1", "error": null}"#;
         for split_index in 0..item.len() {
             let (head, tail) = item.as_bytes().split_at(split_index);
-            let mut stream = JsonStream { body: tail.to_vec().into(), buffer: head.to_vec(), offset: 0 };
-            assert!(stream.read_value::<IgnoredAny>().await.is_ok(), "{split_index}");
+            let mut stream = JsonStream {
+                body: tail.to_vec().into(),
+                buffer: head.to_vec(),
+                offset: 0,
+            };
+            assert!(
+                stream.read_value::<IgnoredAny>().await.is_ok(),
+                "{split_index}"
+            );
         }
     }
 
@@ -144,8 +178,16 @@ mod tests {
     async fn a_truncated_list_or_another_document_is_an_error() {
         let whole = r#"{"metadata": {"resourceVersion": "1"}, "items": ["a", "b"]}"#;
         let prefixes = (0..whole.len()).map(|length| &whole[..length]);
-        for text in prefixes.chain(["<html>", "[]", r#"{"items": []}"#, r#"{"metadata": {"resourceVersion": "1"}}"#]) {
-            assert!(matches!(decode_strings(text).await, Err(Cause::InvalidResponse(_))), "{text}");
+        for text in prefixes.chain([
+            "<html>",
+            "[]",
+            r#"{"items": []}"#,
+            r#"{"metadata": {"resourceVersion": "1"}}"#,
+        ]) {
+            assert!(
+                matches!(decode_strings(text).await, Err(Cause::InvalidResponse(_))),
+                "{text}"
+            );
         }
     }
 }

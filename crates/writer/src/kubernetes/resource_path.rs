@@ -5,8 +5,8 @@ use http::{HeaderValue, header};
 use kube::{
     Resource,
     api::{
-        ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch, PatchParams, PostParams,
-        WatchParams,
+        ApiResource, DynamicObject, GetParams, GroupVersionKind, ListParams, Patch, PatchParams,
+        PostParams, WatchParams,
     },
     core::{Request, request::Error},
 };
@@ -33,10 +33,18 @@ pub struct ResourcePath {
 
 impl ResourcePath {
     pub fn new(group: &str, version: &str, plural: &str, namespace: &str) -> Self {
-        let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
+        let resource =
+            ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, ""), plural);
         Self {
-            builder: Request::new(DynamicObject::url_path(&resource, Some(namespace).filter(|name| !name.is_empty()))),
-            resource: if group.is_empty() { plural.into() } else { format!("{plural}.{group}") },
+            builder: Request::new(DynamicObject::url_path(
+                &resource,
+                Some(namespace).filter(|name| !name.is_empty()),
+            )),
+            resource: if group.is_empty() {
+                plural.into()
+            } else {
+                format!("{plural}.{group}")
+            },
             namespace: namespace.into(),
         }
     }
@@ -46,16 +54,28 @@ impl ResourcePath {
     }
 
     pub(super) fn get_operation(&self, verb: Verb) -> Operation {
-        Operation { verb, resource: self.resource.clone(), namespace: self.namespace.clone() }
+        Operation {
+            verb,
+            resource: self.resource.clone(),
+            namespace: self.namespace.clone(),
+        }
     }
 
     fn build_call(&self, verb: Verb, request: BuildResult) -> ApiCall {
-        ApiCall { operation: self.get_operation(verb), request }
+        ApiCall {
+            operation: self.get_operation(verb),
+            request,
+        }
     }
 
     /// A GET of the discovery document at `path`, on behalf of this resource.
     pub(super) fn discover(&self, path: &str) -> ApiCall {
-        self.build_call(Verb::Discover, http::Request::get(path).body(Vec::new()).map_err(Error::BuildRequest))
+        self.build_call(
+            Verb::Discover,
+            http::Request::get(path)
+                .body(Vec::new())
+                .map_err(Error::BuildRequest),
+        )
     }
 
     pub fn list(&self, params: &ListParams) -> ApiCall {
@@ -76,33 +96,64 @@ impl ResourcePath {
 
     pub fn create(&self, object: &impl Serialize) -> ApiCall {
         let body = serde_json::to_vec(object).map_err(Error::SerializeBody);
-        self.build_call(Verb::Create, body.and_then(|body| self.builder.create(&PostParams::default(), body)))
+        self.build_call(
+            Verb::Create,
+            body.and_then(|body| self.builder.create(&PostParams::default(), body)),
+        )
     }
 
     pub fn replace(&self, name: &str, object: &impl Serialize) -> ApiCall {
         let body = serde_json::to_vec(object).map_err(Error::SerializeBody);
-        self.build_call(Verb::Update, body.and_then(|body| self.builder.replace(name, &PostParams::default(), body)))
+        self.build_call(
+            Verb::Update,
+            body.and_then(|body| self.builder.replace(name, &PostParams::default(), body)),
+        )
     }
 
     /// `name` may be a CSR's, which can contain `?` and `#`. kube's builder does not take an
     /// encoded name.
     pub fn delete(&self, name: &str) -> ApiCall {
-        let url = format!("{}/{}", self.builder.url_path, utf8_percent_encode(name, NON_ALPHANUMERIC));
-        self.build_call(Verb::Delete, http::Request::delete(url).body(Vec::new()).map_err(Error::BuildRequest))
+        let url = format!(
+            "{}/{}",
+            self.builder.url_path,
+            utf8_percent_encode(name, NON_ALPHANUMERIC)
+        );
+        self.build_call(
+            Verb::Delete,
+            http::Request::delete(url)
+                .body(Vec::new())
+                .map_err(Error::BuildRequest),
+        )
     }
 
     pub fn merge_patch(&self, name: &str, patch: &impl Serialize) -> ApiCall {
-        self.build_call(Verb::Patch, self.builder.patch(name, &PatchParams::default(), &Patch::Merge(patch)))
+        self.build_call(
+            Verb::Patch,
+            self.builder
+                .patch(name, &PatchParams::default(), &Patch::Merge(patch)),
+        )
     }
 
     /// `operations` is an RFC 6902 JSON patch.
-    pub(super) fn json_patch_subresource(&self, subresource: &str, name: &str, operations: &impl Serialize) -> ApiCall {
+    pub(super) fn json_patch_subresource(
+        &self,
+        subresource: &str,
+        name: &str,
+        operations: &impl Serialize,
+    ) -> ApiCall {
         // `Patch::Json` needs another crate, and differs from `Patch::Merge` only in this header.
-        let request =
-            self.builder.patch_subresource(subresource, name, &PatchParams::default(), &Patch::Merge(operations));
+        let request = self.builder.patch_subresource(
+            subresource,
+            name,
+            &PatchParams::default(),
+            &Patch::Merge(operations),
+        );
         let mut call = self.build_call(Verb::Patch, request);
         if let Ok(request) = &mut call.request {
-            request.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json-patch+json"));
+            request.headers_mut().insert(
+                header::CONTENT_TYPE,
+                HeaderValue::from_static("application/json-patch+json"),
+            );
         }
         call.operation.resource = format!("{}/{subresource}", self.resource);
         call

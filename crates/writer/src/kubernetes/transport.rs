@@ -38,10 +38,14 @@ pub(super) fn build_client(config: &Config) -> anyhow::Result<kube::Client> {
     tcp.enforce_http(false);
     tcp.set_nodelay(true);
     // A TLS connector also runs an exec plugin, but ignores its failure, so this comes first.
-    let auth = config.auth_layer().map_err(|error| anyhow!(describe_client_error(&error)))?;
+    let auth = config
+        .auth_layer()
+        .map_err(|error| anyhow!(describe_client_error(&error)))?;
     let client = match config.proxy_url.as_ref().map(|url| (url, url.scheme_str())) {
         None => build_with_connector(config, auth, tcp),
-        Some((url, Some("socks5" | "socks5h"))) => build_with_connector(config, auth, build_socks_connector(url, tcp)),
+        Some((url, Some("socks5" | "socks5h"))) => {
+            build_with_connector(config, auth, build_socks_connector(url, tcp))
+        }
         Some((url, Some("http"))) => build_with_connector(config, auth, build_tunnel(url, tcp)),
         Some((url, Some("https"))) => (config.rustls_https_connector_with_connector(tcp))
             .and_then(|tls| build_with_connector(config, auth, build_tunnel(url, tls))),
@@ -58,25 +62,44 @@ fn split_credentials(url: &Uri) -> Option<[&str; 2]> {
 }
 
 fn build_socks_connector<C>(url: &Uri, connector: C) -> SocksV5<C> {
-    let (socks, decode) =
-        (SocksV5::new(url.clone(), connector), |text| percent_decode_str(text).decode_utf8_lossy().into());
-    let Some([user, password]) = split_credentials(url) else { return socks };
+    let (socks, decode) = (SocksV5::new(url.clone(), connector), |text| {
+        percent_decode_str(text).decode_utf8_lossy().into()
+    });
+    let Some([user, password]) = split_credentials(url) else {
+        return socks;
+    };
     socks.with_auth(decode(user), decode(password))
 }
 
 fn build_tunnel<C>(url: &Uri, connector: C) -> Tunnel<C> {
     let tunnel = Tunnel::new(url.clone(), connector);
-    let Some(credentials) = split_credentials(url) else { return tunnel };
+    let Some(credentials) = split_credentials(url) else {
+        return tunnel;
+    };
     let encoded = BASE64.encode(&percent_decode_str(&credentials.join(":")).collect::<Vec<u8>>());
-    tunnel.with_auth(format!("Basic {encoded}").try_into().expect("base64 is a valid header value"))
+    tunnel.with_auth(
+        format!("Basic {encoded}")
+            .try_into()
+            .expect("base64 is a valid header value"),
+    )
 }
 
-fn build_with_connector<C>(config: &Config, auth: Option<AuthLayer>, connector: C) -> kube::Result<kube::Client>
+fn build_with_connector<C>(
+    config: &Config,
+    auth: Option<AuthLayer>,
+    connector: C,
+) -> kube::Result<kube::Client>
 where
-    C: Service<Uri, Response: Connection + Read + Write + Send + Unpin, Future: Send, Error: Into<BoxError>>,
+    C: Service<
+            Uri,
+            Response: Connection + Read + Write + Send + Unpin,
+            Future: Send,
+            Error: Into<BoxError>,
+        >,
     C: Clone + Send + Sync + 'static,
 {
-    let mut connector = TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
+    let mut connector =
+        TimeoutConnector::new(config.rustls_https_connector_with_connector(connector)?);
     connector.set_connect_timeout(Some(CONNECT_TIMEOUT));
     let pool = legacy::Builder::new(TokioExecutor::new())
         .pool_timer(TokioTimer::new())

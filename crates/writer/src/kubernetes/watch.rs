@@ -25,7 +25,8 @@ use super::{
 const WATCH_TIMEOUT_SECONDS: u32 = 25;
 /// For the server to answer a watch request, and to end the watch once its time is up.
 const GRACE_PERIOD: Duration = Duration::from_secs(5);
-const MAX_WATCH_DURATION: Duration = Duration::from_secs(WATCH_TIMEOUT_SECONDS as u64).saturating_add(GRACE_PERIOD);
+const MAX_WATCH_DURATION: Duration =
+    Duration::from_secs(WATCH_TIMEOUT_SECONDS as u64).saturating_add(GRACE_PERIOD);
 
 #[derive(Deserialize)]
 struct WatchEvent<T> {
@@ -54,17 +55,30 @@ pub(crate) struct Watch<'a> {
 
 impl Collection {
     /// Watches from `position`, and advances it with every event.
-    pub(crate) async fn open_watch<'a>(&'a self, position: &'a mut WatchPosition) -> Result<Watch<'a>, ApiError> {
-        let params = WatchParams { field_selector: self.get_field_selector(), ..WatchParams::default() }
-            .timeout(WATCH_TIMEOUT_SECONDS);
-        let call = self.get_path(position.api_version).watch(&params, position.resource_version.as_str());
+    pub(crate) async fn open_watch<'a>(
+        &'a self,
+        position: &'a mut WatchPosition,
+    ) -> Result<Watch<'a>, ApiError> {
+        let params = WatchParams {
+            field_selector: self.get_field_selector(),
+            ..WatchParams::default()
+        }
+        .timeout(WATCH_TIMEOUT_SECONDS);
+        let call = self
+            .get_path(position.api_version)
+            .watch(&params, position.resource_version.as_str());
         let response = run_with_timeout(GRACE_PERIOD, self.client.open_response(call)).await;
         let chunks = response
             .map_err(|cause| self.build_error(Verb::Watch, cause))?
             .into_data_stream()
             .map_err(io::Error::other);
         let lines = FramedRead::new(StreamReader::new(chunks), LinesCodec::new()).boxed_local();
-        Ok(Watch { collection: self, position, lines, deadline: Instant::now() + MAX_WATCH_DURATION })
+        Ok(Watch {
+            collection: self,
+            position,
+            lines,
+            deadline: Instant::now() + MAX_WATCH_DURATION,
+        })
     }
 }
 
@@ -78,7 +92,9 @@ impl Watch<'_> {
                 Ok(Some(Err(error))) => Err(Cause::from_connection_error(&error)),
                 Err(_) => Err(Cause::Timeout(MAX_WATCH_DURATION)),
             };
-            if let Some(state) = result.map_err(|cause| self.collection.build_error(Verb::Watch, cause))? {
+            if let Some(state) =
+                result.map_err(|cause| self.collection.build_error(Verb::Watch, cause))?
+            {
                 return Ok(Some(state));
             }
         }
@@ -91,9 +107,15 @@ impl Watch<'_> {
             let status = serde_json::from_str::<WatchEvent<Status>>(line)?.object;
             return Err(Cause::from_status(status.code, &status, None));
         }
-        let version = parse_version(object.get_text("metadata.resourceVersion").unwrap_or_default())?;
+        let version = parse_version(
+            object
+                .get_text("metadata.resourceVersion")
+                .unwrap_or_default(),
+        )?;
         let state = match event_type {
-            EventType::Added | EventType::Modified => Some(ObjectState::parse(self.collection.kind, &object)?),
+            EventType::Added | EventType::Modified => {
+                Some(ObjectState::parse(self.collection.kind, &object)?)
+            }
             EventType::Deleted => {
                 let key = ObjectState::parse(self.collection.kind, &object)?.key;
                 Some(ObjectState::new_absent(key, version.clone()))

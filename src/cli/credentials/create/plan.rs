@@ -25,7 +25,9 @@ pub(super) enum TokenAction<'a> {
     /// This very host declares the account, and its token is valid.
     Keep(Credential),
     /// Another machine may hold an earlier token: this one's predecessor, or a thief's.
-    Replace { open_revocation: Option<&'a Revocation> },
+    Replace {
+        open_revocation: Option<&'a Revocation>,
+    },
 }
 
 pub(super) struct HostPlan<'a> {
@@ -52,7 +54,10 @@ fn check_no_other_requestor(host: &Host, account: &HostAccount) -> anyhow::Resul
     Ok(())
 }
 
-async fn read_missing_annotation(clusters: &Clusters, host: &Host) -> anyhow::Result<Option<RequestorAnnotation>> {
+async fn read_missing_annotation(
+    clusters: &Clusters,
+    host: &Host,
+) -> anyhow::Result<Option<RequestorAnnotation>> {
     let Some(key) = find_annotated_object(host) else {
         ensure!(
             host.get_record(Kind::PolicyHost).is_some(),
@@ -74,7 +79,8 @@ impl<'a> HostPlan<'a> {
     ) -> anyhow::Result<Self> {
         ensure!(
             host.status.is_trusted(),
-            "host {host} is invalid, unapproved or another cluster's; see `metal-csr-approver hosts`"
+            "host {host} is invalid, unapproved or another cluster's; see `metal-csr-approver \
+             hosts`"
         );
         let account = HostAccount::new(&host.format_id());
         check_no_other_requestor(host, &account)?;
@@ -91,7 +97,13 @@ impl<'a> HostPlan<'a> {
             },
             _ => TokenAction::Replace { open_revocation },
         };
-        Ok(Self { host, directory: output_directory.join(&account.host_id), account, action, missing_annotation })
+        Ok(Self {
+            host,
+            directory: output_directory.join(&account.host_id),
+            account,
+            action,
+            missing_annotation,
+        })
     }
 
     /// Whether the user has to add the requestor to the policy.
@@ -117,6 +129,10 @@ impl<'a> HostPlan<'a> {
             (Some(_), Some(key)) => format!(", and {declare_verb} its requestor on {key}"),
             _ => String::new(),
         };
-        format!("{}: {write_verb} {}/ with {token}{declaration}", self.host, self.directory.display())
+        format!(
+            "{}: {write_verb} {}/ with {token}{declaration}",
+            self.host,
+            self.directory.display()
+        )
     }
 }

@@ -27,8 +27,8 @@ const FAILURE_REPORT_SCRIPT: &str = "
     timeout 20 kubectl get nodes,csr
     for host in $(ls /var/lib/lab/hosts); do
         echo \"--- $host\"
-        timeout 20 hostctl run $host journalctl --no-pager --quiet --lines 12 \
-            --unit 'kube*' --unit metal-csr-approver | cut -c -400
+        timeout 20 hostctl run $host journalctl --no-pager --quiet --lines 12 --unit 'kube*' \
+                                     --unit metal-csr-approver | cut -c -400
     done";
 
 pub struct Lab {
@@ -46,8 +46,15 @@ impl Lab {
             .stdout(Stdio::piped())
             .spawn()
             .unwrap();
-        let mut lab = Self { responses: BufReader::new(child.stdout.take().unwrap()), child };
-        assert_eq!(lab.read_field().as_deref(), Some("ready"), "scripts/lab did not start");
+        let mut lab = Self {
+            responses: BufReader::new(child.stdout.take().unwrap()),
+            child,
+        };
+        assert_eq!(
+            lab.read_field().as_deref(),
+            Some("ready"),
+            "scripts/lab did not start"
+        );
         lab
     }
 
@@ -81,29 +88,43 @@ impl Lab {
     /// Repeats `script` until it succeeds.
     #[track_caller]
     pub fn wait_until(&mut self, description: &str, script: &str) {
-        self.run(&format!("wait-until {} bash -ec {}", quote(description), quote(script)));
+        self.run(&format!(
+            "wait-until {} bash -ec {}",
+            quote(description),
+            quote(script)
+        ));
     }
 
-    /// Waits until the API server, which has `--kubelet-certificate-authority`, reaches each kubelet.
+    /// Waits until the API server, which has `--kubelet-certificate-authority`, reaches each
+    /// kubelet.
     #[track_caller]
     pub fn wait_for_verified_kubelets(&mut self, hosts: &[&str]) {
         for host in hosts {
-            self.wait_until(&format!("the API server verifies {host}"), &format_kubelet_probe(host));
+            self.wait_until(
+                &format!("the API server verifies {host}"),
+                &format_kubelet_probe(host),
+            );
         }
     }
 
     #[track_caller]
     pub fn wait_until_unreachable(&mut self, host: &str) {
-        let command = format!("kubectl wait node/{host}.{DOMAIN} --for condition=Ready=Unknown --timeout 30s");
+        let command = format!(
+            "kubectl wait node/{host}.{DOMAIN} --for condition=Ready=Unknown --timeout 30s"
+        );
         self.wait_until(&format!("{host} is unreachable"), &command);
     }
 
     /// Waits until a request whose entry in `approve --dry-run` contains `text` is held for `code`.
     #[track_caller]
     pub fn wait_for_hold(&mut self, text: &str, code: &str) {
-        let filter =
-            format!(r#"any(.requests[]; (tostring | contains("{text}")) and any(.reasons[]?; .code == "{code}"))"#);
-        let script = format!("metal-csr-approver approve --dry-run -o json | jq --exit-status {}", quote(&filter));
+        let filter = format!(
+            r#"any(.requests[]; (tostring | contains("{text}")) and any(.reasons[]?; .code == "{code}"))"#
+        );
+        let script = format!(
+            "metal-csr-approver approve --dry-run -o json | jq --exit-status {}",
+            quote(&filter)
+        );
         self.wait_until(&format!("{text} is held for {code}"), &script);
     }
 
@@ -116,7 +137,12 @@ impl Lab {
 impl Drop for Lab {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{}", self.send_script(FAILURE_REPORT_SCRIPT).unwrap_or_default().1);
+            eprintln!(
+                "{}",
+                self.send_script(FAILURE_REPORT_SCRIPT)
+                    .unwrap_or_default()
+                    .1
+            );
         }
         // `wait` closes standard input first.
         drop(self.child.wait());

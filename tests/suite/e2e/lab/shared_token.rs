@@ -15,9 +15,14 @@ fn the_readmes_commands_fix_the_stalled_lab() {
         panic!("expected three commands")
     };
     assert!(lab.run_expecting(1, diagnose).contains("worker-0"));
-    let apply = format!("/opt/project/tests/suite/e2e/lab/confirm-all {}", quote(apply));
+    let apply = format!(
+        "/opt/project/tests/suite/e2e/lab/confirm-all {}",
+        quote(apply)
+    );
     lab.run(&apply);
-    lab.run(&format!("(set +e; {approve}; echo \"exit code $?\") >approve.log 2>&1 &"));
+    lab.run(&format!(
+        "(set +e; {approve}; echo \"exit code $?\") >approve.log 2>&1 &"
+    ));
 
     // No inventory has the workers' addresses, so they are confirmed once they are requested.
     for host in ["worker-0", "worker-1"] {
@@ -38,8 +43,13 @@ fn imported_hosts_join_and_recover_after_their_certificates_have_expired() {
     lab.run(&approve);
     lab.wait_for_verified_kubelets(&HOSTS);
     let certificate = "/var/lib/kubelet/pki/kubelet-server-current.pem";
-    let names = lab.run(&format!("hostctl run worker-0 openssl x509 -in {certificate} -noout -ext subjectAltName"));
-    assert!(names.contains("192.0.2.20") && names.contains("2001:DB8:1:0:0:0:0:20"), "{names}");
+    let names = lab.run(&format!(
+        "hostctl run worker-0 openssl x509 -in {certificate} -noout -ext subjectAltName"
+    ));
+    assert!(
+        names.contains("192.0.2.20") && names.contains("2001:DB8:1:0:0:0:0:20"),
+        "{names}"
+    );
 
     // The first recovery has no inventory, and the second has the imported hosts.
     expire_certificates(&mut lab, "worker-0");
@@ -54,17 +64,26 @@ fn imported_hosts_join_and_recover_after_their_certificates_have_expired() {
     lab.run(&Step::Recover.read_script());
     lab.wait_for_verified_kubelets(&HOSTS);
 
-    let records = lab.run("kubectl get configmaps -n kube-metal-csr-approver -o 'jsonpath={..data.*}' -l metal-csr-approver/admission-record");
+    let records = lab.run(
+        "kubectl get configmaps -n kube-metal-csr-approver -o 'jsonpath={..data.*}' -l \
+         metal-csr-approver/admission-record",
+    );
     assert!(records.contains("its kubelet wrote: 192.0.2.20, 2001:db8:1::20"));
     assert!(records.contains(r#""recovery":{"source":"--recover","user":"kubernetes-admin"}"#));
 }
 
 /// Returns when the host runs again, and its kubelet exits for lack of a bootstrap kubeconfig.
 fn expire_certificates(lab: &mut Lab, host: &str) {
-    lab.wait_until("kubeadm has finished", &format!("! hostctl run {host} systemctl is-active kubeadm-join"));
+    lab.wait_until(
+        "kubeadm has finished",
+        &format!("! hostctl run {host} systemctl is-active kubeadm-join"),
+    );
     lab.run(&format!("hostctl expire {host}; hostctl start {host}"));
     let journal = format!("hostctl run {host} journalctl --boot --unit kubelet");
-    lab.wait_until("the kubelet exits", &format!("{journal} | grep 'unable to load bootstrap kubeconfig'"));
+    lab.wait_until(
+        "the kubelet exits",
+        &format!("{journal} | grep 'unable to load bootstrap kubeconfig'"),
+    );
     lab.wait_until_unreachable(host);
 }
 
@@ -77,7 +96,10 @@ fn a_registered_node_needs_no_list_and_cannot_take_its_neighbours_address() {
     let ranges = "addressRanges={192.0.2.10-192.0.2.99,2001:db8:1::10-2001:db8:1::99}";
     let example_ranges = regex::Regex::new(r"addressRanges=\{.*?\}").unwrap();
     let install = example_ranges.replace(&install, ranges);
-    lab.run(&format!("{} --set 'replicas=0,policy.domains={{{DOMAIN}}}'", install.trim()));
+    lab.run(&format!(
+        "{} --set 'replicas=0,policy.domains={{{DOMAIN}}}'",
+        install.trim()
+    ));
     lab.start_unit();
 
     lab.run("hostctl start worker-2; hostctl join worker-2");

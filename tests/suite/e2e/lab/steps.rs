@@ -53,10 +53,16 @@ impl Step {
     pub fn read_script(self) -> String {
         let (page, selector) = self.get_location();
         let text = fs::read_to_string(format!("{ROOT}/{page}")).unwrap();
-        let mut blocks = text.split("```").filter_map(|block| block.strip_prefix("sh\n"));
+        let mut blocks = text
+            .split("```")
+            .filter_map(|block| block.strip_prefix("sh\n"));
         let block = blocks.find(|block| block.contains(selector));
-        let script = block.unwrap_or_else(|| panic!("{self:?}: {page} has no sh block with {selector:?}"));
-        script.replace("SERVER_URL", SERVER_URL).replace("USER@", "admin@").replace("IMAGE", "localhost/none")
+        let script =
+            block.unwrap_or_else(|| panic!("{self:?}: {page} has no sh block with {selector:?}"));
+        script
+            .replace("SERVER_URL", SERVER_URL)
+            .replace("USER@", "admin@")
+            .replace("IMAGE", "localhost/none")
     }
 
     pub fn read_script_for_host(self, host: &str) -> String {
@@ -66,8 +72,13 @@ impl Step {
     /// The step's `metal-csr-approver` commands, one by one.
     pub fn list_approver_commands(self) -> Vec<String> {
         let script = self.read_script().replace("\\\n", "");
-        let commands = script.lines().map(|line| line.split(" #").next().unwrap_or_default().trim());
-        commands.filter(|line| line.contains("metal-csr-approver ")).map(String::from).collect()
+        let commands = script
+            .lines()
+            .map(|line| line.split(" #").next().unwrap_or_default().trim());
+        commands
+            .filter(|line| line.contains("metal-csr-approver "))
+            .map(String::from)
+            .collect()
     }
 }
 
@@ -85,8 +96,10 @@ impl Lab {
     /// so it runs on cp-0.
     pub fn start_unit(&mut self) {
         self.run(&Step::CreateUnitKubeconfig.read_script());
-        let script =
-            format!("cd; tar --extract; ln -s /opt/programs/metal-csr-approver .\n{}", Step::InstallUnit.read_script());
+        let script = format!(
+            "cd; tar --extract; ln -s /opt/programs/metal-csr-approver .\n{}",
+            Step::InstallUnit.read_script()
+        );
         self.run(&format!(
             "tar --create --dereference approver* systemd | hostctl run cp-0 bash -ec {}",
             quote(&script)

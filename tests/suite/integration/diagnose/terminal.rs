@@ -20,7 +20,13 @@ impl Terminal {
     pub(super) fn start(cluster: &TestCluster, arguments: &str) -> Self {
         let transcript = NamedTempFile::new().unwrap();
         let child = Command::new("script")
-            .args(["--quiet", "--return", "--command", &format!("exec '{BINARY}' {arguments}"), "/dev/null"])
+            .args([
+                "--quiet",
+                "--return",
+                "--command",
+                &format!("exec '{BINARY}' {arguments}"),
+                "/dev/null",
+            ])
             .env("KUBECONFIG", cluster.get_admin_kubeconfig())
             .env("SHELL", "/bin/sh")
             .env("NO_COLOR", "1")
@@ -39,17 +45,37 @@ impl Terminal {
     #[track_caller]
     pub(super) fn answer_prompt(&mut self, prompt: &str, keys: &str) {
         let mut has_exited = || self.child.try_wait().unwrap().is_some();
-        let has_prompt = || fs::read_to_string(&self.transcript).unwrap().contains(prompt);
-        wait_until(&format!("{prompt} is printed"), || has_prompt() || has_exited());
-        assert!(has_prompt(), "expected {prompt}: {}", self.read_transcript());
-        self.child.stdin.as_mut().unwrap().write_all(keys.as_bytes()).unwrap();
+        let has_prompt = || {
+            fs::read_to_string(&self.transcript)
+                .unwrap()
+                .contains(prompt)
+        };
+        wait_until(&format!("{prompt} is printed"), || {
+            has_prompt() || has_exited()
+        });
+        assert!(
+            has_prompt(),
+            "expected {prompt}: {}",
+            self.read_transcript()
+        );
+        self.child
+            .stdin
+            .as_mut()
+            .unwrap()
+            .write_all(keys.as_bytes())
+            .unwrap();
     }
 
     /// Returns the exit code and the transcript.
     #[track_caller]
     pub(super) fn wait_for_exit(mut self) -> (i32, String) {
-        wait_until("the command exits", || self.child.try_wait().unwrap().is_some());
-        (self.child.wait().unwrap().code().unwrap(), self.read_transcript())
+        wait_until("the command exits", || {
+            self.child.try_wait().unwrap().is_some()
+        });
+        (
+            self.child.wait().unwrap().code().unwrap(),
+            self.read_transcript(),
+        )
     }
 }
 

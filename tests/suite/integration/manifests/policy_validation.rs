@@ -21,7 +21,11 @@ impl PolicyFiles {
     fn new(policy: &str) -> Self {
         let [text, values] = [(); 2].map(|()| NamedTempFile::new().unwrap());
         fs::write(&text, policy).unwrap();
-        fs::write(&values, format!("policy:\n  {}", policy.replace('\n', "\n  "))).unwrap();
+        fs::write(
+            &values,
+            format!("policy:\n  {}", policy.replace('\n', "\n  ")),
+        )
+        .unwrap();
         Self { text, values }
     }
 
@@ -40,7 +44,8 @@ impl PolicyFiles {
 
 #[test]
 fn the_charts_copy_of_the_policy_schema_is_current() {
-    let is_current = read_project_file("chart/policy.schema.json") == read_project_file("policy/schema.json");
+    let is_current =
+        read_project_file("chart/policy.schema.json") == read_project_file("policy/schema.json");
     assert!(is_current, "run scripts/chart-schema");
 }
 
@@ -50,7 +55,10 @@ fn the_values_schema_is_current() {
     let directory = tempfile::tempdir().unwrap();
     capture_stdout(Command::new(format!("{ROOT}/scripts/chart-schema")).arg(directory.path()));
     let expected = fs::read_to_string(directory.path().join("values.schema.json")).unwrap();
-    assert!(read_project_file("chart/values.schema.json") == expected, "run scripts/chart-schema");
+    assert!(
+        read_project_file("chart/values.schema.json") == expected,
+        "run scripts/chart-schema"
+    );
 }
 
 #[test]
@@ -74,17 +82,38 @@ fn an_invalid_policy_is_refused_as_a_map_and_as_text() {
         assert_render_error(&[&files.get_map_option()], expected_text);
         assert_render_error(&[&files.get_text_option()], expected_text);
     }
-    for text in ["policy.yaml", "domains: [lab.example", "", "\n", "# {}", "---\n", "null"] {
-        assert_render_error(&[&PolicyFiles::new(text).get_text_option()], "not a YAML mapping");
+    for text in [
+        "policy.yaml",
+        "domains: [lab.example",
+        "",
+        "\n",
+        "# {}",
+        "---\n",
+        "null",
+    ] {
+        assert_render_error(
+            &[&PolicyFiles::new(text).get_text_option()],
+            "not a YAML mapping",
+        );
     }
 }
 
 #[test]
 #[ignore = "needs helm"]
 fn a_valid_policy_is_accepted_as_a_map_and_as_text() {
-    let paths = fs::read_dir(format!("{ROOT}/policy")).unwrap().map(|entry| entry.unwrap().path());
-    let examples = paths.filter(|path| path.extension().unwrap() == "yaml").map(fs::read_to_string).map(Result::unwrap);
-    let variants = ["{}", "# comment\n{}", "domains:\nlimits:\nrenewal:", "hosts: [{name: 1234567, macs: }]"];
+    let paths = fs::read_dir(format!("{ROOT}/policy"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let examples = paths
+        .filter(|path| path.extension().unwrap() == "yaml")
+        .map(fs::read_to_string)
+        .map(Result::unwrap);
+    let variants = [
+        "{}",
+        "# comment\n{}",
+        "domains:\nlimits:\nrenewal:",
+        "hosts: [{name: 1234567, macs: }]",
+    ];
     for policy in examples.chain(variants.map(String::from)) {
         let files = PolicyFiles::new(&policy);
         assert!(files.passes_policy_check(), "{policy}");
@@ -96,11 +125,14 @@ fn a_valid_policy_is_accepted_as_a_map_and_as_text() {
 #[test]
 #[ignore = "needs helm"]
 fn policy_text_may_have_a_byte_order_mark_crlf_and_unquoted_ipv6() {
-    let policy =
-        "---\nlimits: {networks: [::1,::2, ::/0]}\ndnsServers: ['[::1]:53']\nrenewal: {caConfigMap: pki/kubelet-ca}\n";
+    let policy = "---\nlimits: {networks: [::1,::2, ::/0]}\ndnsServers: ['[::1]:53']\nrenewal: \
+                  {caConfigMap: pki/kubelet-ca}\n";
     let files = PolicyFiles::new(&format!("\u{feff}{}", policy.replace('\n', "\r\n")));
     assert!(files.passes_policy_check());
     let manifests = render_chart(&[&files.get_text_option()]);
     assert_eq!(manifests["policy.yaml"][0]["data"]["policy.yaml"], policy);
-    assert_eq!(manifests["kubelet-ca.yaml"][0]["metadata"]["namespace"], "pki");
+    assert_eq!(
+        manifests["kubelet-ca.yaml"][0]["metadata"]["namespace"],
+        "pki"
+    );
 }

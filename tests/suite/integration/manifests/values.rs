@@ -18,26 +18,43 @@ fn get_pod_template(manifests: &Manifests) -> &Value {
 }
 
 fn list_objects(manifests: &Manifests) -> impl Iterator<Item = &Value> {
-    manifests.values().flatten().filter(|object| object["kind"] != "Kustomization")
+    manifests
+        .values()
+        .flatten()
+        .filter(|object| object["kind"] != "Kustomization")
 }
 
 #[test]
 #[ignore = "needs helm"]
 fn the_policy_and_monitoring_values_are_rendered() {
     let path = format!("{ROOT}/policy/openshift.yaml");
-    let manifests =
-        render_chart(&["--set-file", &format!("policy={path}"), "--set", "serviceMonitor=true,alerts=true"]);
-    let policy = manifests["policy.yaml"][0]["data"]["policy.yaml"].as_str().unwrap();
+    let manifests = render_chart(&[
+        "--set-file",
+        &format!("policy={path}"),
+        "--set",
+        "serviceMonitor=true,alerts=true",
+    ]);
+    let policy = manifests["policy.yaml"][0]["data"]["policy.yaml"]
+        .as_str()
+        .unwrap();
     assert_eq!(policy.trim(), fs::read_to_string(path).unwrap().trim());
-    let get_checksum = |manifests| get_pod_template(manifests)["metadata"]["annotations"]["checksum/policy"].clone();
+    let get_checksum = |manifests| {
+        get_pod_template(manifests)["metadata"]["annotations"]["checksum/policy"].clone()
+    };
     let defaults = render_chart(&[]);
     assert_ne!(get_checksum(&manifests), get_checksum(&defaults));
-    assert_eq!(manifests["kubelet-ca.yaml"][0]["rules"][0]["resourceNames"], json!(["csr-controller-ca"]));
+    assert_eq!(
+        manifests["kubelet-ca.yaml"][0]["rules"][0]["resourceNames"],
+        json!(["csr-controller-ca"])
+    );
     assert_eq!(
         manifests["servicemonitor.yaml"][1]["spec"]["selector"]["matchLabels"],
         manifests["servicemonitor.yaml"][0]["metadata"]["labels"]
     );
-    assert_eq!(manifests["alerts.yaml"][0]["spec"]["groups"][0]["rules"][0]["alert"], "KubeletCSRHeld");
+    assert_eq!(
+        manifests["alerts.yaml"][0]["spec"]["groups"][0]["rules"][0]["alert"],
+        "KubeletCSRHeld"
+    );
 }
 
 #[test]
@@ -52,8 +69,7 @@ fn custom_labels_and_annotations_are_added_and_change_no_selector() {
     for object in list_objects(&manifests) {
         assert_eq!(object["metadata"]["labels"]["tier"], "1", "{object}");
     }
-    let mut expected =
-        json!({"app.kubernetes.io/name": "metal-csr-approver", "app.kubernetes.io/instance": "metal-csr-approver"});
+    let mut expected = json!({"app.kubernetes.io/name": "metal-csr-approver", "app.kubernetes.io/instance": "metal-csr-approver"});
     for selector in [
         &manifests["deployment.yaml"][0]["spec"]["selector"]["matchLabels"],
         &manifests["disruption-budget.yaml"][0]["spec"]["selector"]["matchLabels"],
@@ -84,9 +100,13 @@ fn each_affinity_key_replaces_only_its_own_default() {
 #[ignore = "needs helm"]
 fn the_pods_tolerate_a_node_that_its_cloud_provider_has_not_initialized() {
     let manifests = render_chart(&[]);
-    let expected =
-        json!({"key": "node.cloudprovider.kubernetes.io/uninitialized", "operator": "Exists", "effect": "NoSchedule"});
-    assert!(get_pod_template(&manifests)["spec"]["tolerations"].as_array().unwrap().contains(&expected));
+    let expected = json!({"key": "node.cloudprovider.kubernetes.io/uninitialized", "operator": "Exists", "effect": "NoSchedule"});
+    assert!(
+        get_pod_template(&manifests)["spec"]["tolerations"]
+            .as_array()
+            .unwrap()
+            .contains(&expected)
+    );
 }
 
 #[test]
@@ -96,9 +116,15 @@ fn the_priority_class_defaults_by_layout() {
         (json!({}), Some("system-cluster-critical")),
         (json!({"priorityClassName": "infra"}), Some("infra")),
         (json!({"priorityClassName": ""}), None),
-        (json!({"hosted": {"kubeconfigSecret": "guest"}, "clusterNames": ["red"]}), None),
+        (
+            json!({"hosted": {"kubeconfigSecret": "guest"}, "clusterNames": ["red"]}),
+            None,
+        ),
     ] {
-        assert_eq!(get_pod_template(&render_values(&values))["spec"]["priorityClassName"].as_str(), expected);
+        assert_eq!(
+            get_pod_template(&render_values(&values))["spec"]["priorityClassName"].as_str(),
+            expected
+        );
     }
 }
 
@@ -112,7 +138,10 @@ fn the_container_gets_extra_arguments_environment_and_the_api_server_address() {
     }));
     let container = &get_pod_template(&manifests)["spec"]["containers"][0];
     let args = container["args"].as_array().unwrap();
-    assert!(args.ends_with(&[json!("--dry-run"), json!("--context=a: b")]), "{args:?}");
+    assert!(
+        args.ends_with(&[json!("--dry-run"), json!("--context=a: b")]),
+        "{args:?}"
+    );
     assert!(!args.contains(&json!("--leader-elect")), "{args:?}");
     let expected = [
         json!({"name": "KUBERNETES_SERVICE_HOST", "value": "2001:db8::1"}),
@@ -129,8 +158,12 @@ fn an_existing_service_account_and_policy_are_used_and_not_rendered() {
         "serviceAccount": {"create": false, "name": "approver"},
         "existingPolicy": {"configMap": "site", "key": "csr.yaml", "caConfigMap": "pki/kubelet-ca"},
     }));
-    assert!(list_objects(&manifests).all(|object| object["kind"] != "ServiceAccount" && object["kind"] != "ConfigMap"));
-    let subjects = list_objects(&manifests).filter_map(|object| object["subjects"][0]["name"].as_str());
+    assert!(
+        list_objects(&manifests)
+            .all(|object| object["kind"] != "ServiceAccount" && object["kind"] != "ConfigMap")
+    );
+    let subjects =
+        list_objects(&manifests).filter_map(|object| object["subjects"][0]["name"].as_str());
     assert_eq!(subjects.collect::<Vec<_>>(), ["approver"; 8]);
     let pod = &get_pod_template(&manifests)["spec"];
     assert_eq!(pod["serviceAccountName"], "approver");
@@ -138,15 +171,25 @@ fn an_existing_service_account_and_policy_are_used_and_not_rendered() {
         pod["volumes"][0]["configMap"],
         json!({"name": "site", "items": [{"key": "csr.yaml", "path": "policy.yaml"}]})
     );
-    assert_eq!(manifests["kubelet-ca.yaml"][0]["metadata"]["namespace"], "pki");
+    assert_eq!(
+        manifests["kubelet-ca.yaml"][0]["metadata"]["namespace"],
+        "pki"
+    );
 }
 
 #[test]
 #[ignore = "needs helm"]
 fn without_rbac_only_objects_in_the_release_namespace_are_rendered() {
-    let manifests = render_values(&json!({"rbac": {"create": false}, "policy": {"renewal": {"caConfigMap": "a/b"}}}));
-    let kinds: Vec<_> = list_objects(&manifests).map(|object| &object["kind"]).collect();
-    assert_eq!(kinds, ["Deployment", "Namespace", "ConfigMap", "ServiceAccount"]);
+    let manifests = render_values(
+        &json!({"rbac": {"create": false}, "policy": {"renewal": {"caConfigMap": "a/b"}}}),
+    );
+    let kinds: Vec<_> = list_objects(&manifests)
+        .map(|object| &object["kind"])
+        .collect();
+    assert_eq!(
+        kinds,
+        ["Deployment", "Namespace", "ConfigMap", "ServiceAccount"]
+    );
 }
 
 #[test]
@@ -160,9 +203,19 @@ fn the_network_policy_is_optional_and_never_denies_all_egress() {
         "apiServer": {"host": "api.lab.example", "port": 7443},
     }));
     assert_eq!(spec["policyTypes"], json!(["Ingress", "Egress"]));
-    assert_eq!(spec["ingress"], json!([{"ports": [{"protocol": "TCP", "port": 9000}], "from": peers}]));
-    let ports = spec["egress"].as_array().unwrap().iter().flat_map(|rule| rule["ports"].as_array().unwrap());
-    assert_eq!(ports.map(|port| &port["port"]).collect::<Vec<_>>(), [443, 6443, 53, 53, 5353, 5353, 10250, 7443]);
+    assert_eq!(
+        spec["ingress"],
+        json!([{"ports": [{"protocol": "TCP", "port": 9000}], "from": peers}])
+    );
+    let ports = spec["egress"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .flat_map(|rule| rule["ports"].as_array().unwrap());
+    assert_eq!(
+        ports.map(|port| &port["port"]).collect::<Vec<_>>(),
+        [443, 6443, 53, 53, 5353, 5353, 10250, 7443]
+    );
     let unrestricted = render_spec(json!({"networkPolicy": {"enabled": true, "egress": []}}));
     assert_eq!(unrestricted["policyTypes"], json!(["Ingress"]));
 }
@@ -180,12 +233,21 @@ fn invalid_and_conflicting_values_are_refused() {
     for (value, expected_text) in [
         ("clusterName=red", "clusterName"),
         ("hosted.kubeconfigSecret=guest", "requires clusterNames"),
-        ("serviceAccount.create=false", "requires serviceAccount.name"),
-        ("existingPolicy.configMap=site,policy.domains={lab.example}", "mutually exclusive"),
+        (
+            "serviceAccount.create=false",
+            "requires serviceAccount.name",
+        ),
+        (
+            "existingPolicy.configMap=site,policy.domains={lab.example}",
+            "mutually exclusive",
+        ),
         ("apiServer.host=https://api.lab.example", "apiServer"),
         ("apiServer.host=192.0.2.1:6443", "apiServer"),
     ] {
         assert_render_error(&["--set", value], expected_text);
     }
-    assert_render_error(&["--namespace", super::RECORDS_NAMESPACE], "reserved for admission records");
+    assert_render_error(
+        &["--namespace", super::RECORDS_NAMESPACE],
+        "reserved for admission records",
+    );
 }

@@ -30,17 +30,32 @@ pub(super) fn describe_failures(context: &Context) -> Option<Cause> {
     let mut events = failures
         .events
         .iter()
-        .filter_map(|(csr_name, message)| Some((store.get_csrs().get(csr_name).filter(passes)?, message)))
+        .filter_map(|(csr_name, message)| {
+            Some((store.get_csrs().get(csr_name).filter(passes)?, message))
+        })
         .peekable();
-    let (code, title) = (ApprovalFailures::EVENT_REASON, "CSRs pass every check, and their approval fails");
+    let (code, title) = (
+        ApprovalFailures::EVENT_REASON,
+        "CSRs pass every check, and their approval fails",
+    );
     let mut blocked_csrs: Vec<&Csr> = Vec::new();
     if failures.is_records_namespace_terminating {
-        blocked_csrs.extend(store.get_csrs().iter().filter(|csr| csr.is_first_client()).filter(passes));
+        blocked_csrs.extend(
+            store
+                .get_csrs()
+                .iter()
+                .filter(|csr| csr.is_first_client())
+                .filter(passes),
+        );
     }
     let (evidence, fix, arguments) = if blocked_csrs.is_empty() {
         let (csr, message) = events.peek()?;
         (
-            format!("The controller reports on {}: {}", csr.name, text::truncate_text(message, MAX_MESSAGE_BYTES)),
+            format!(
+                "The controller reports on {}: {}",
+                csr.name,
+                text::truncate_text(message, MAX_MESSAGE_BYTES)
+            ),
             "Correct what the API server names, such as a permission, a ResourceQuota or a \
              webhook. The controller keeps retrying. To list every failure:",
             format!("get events -n default --field-selector reason={code}"),
@@ -56,7 +71,10 @@ pub(super) fn describe_failures(context: &Context) -> Option<Cause> {
             format!("get namespace {RECORD_NAMESPACE} -o yaml"),
         )
     };
-    let names = blocked_csrs.into_iter().chain(events.map(|(csr, _)| csr)).filter_map(|csr| csr.node.as_ref());
+    let names = blocked_csrs
+        .into_iter()
+        .chain(events.map(|(csr, _)| csr))
+        .filter_map(|csr| csr.node.as_ref());
     Some(Cause {
         hosts: names.map(|name| context.format_subject(name)).collect(),
         commands: vec![context.format_command(&arguments)],

@@ -38,7 +38,9 @@ impl CauseList {
         let mut causes: Vec<Cause> = self.by_title.into_values().collect();
         for cause in &mut causes {
             let mut seen = HashSet::new();
-            cause.commands.retain(|command| seen.insert(command.clone()));
+            cause
+                .commands
+                .retain(|command| seen.insert(command.clone()));
         }
         causes.sort_by(|left, right| left.code.cmp(&right.code));
         causes.into_iter()
@@ -47,5 +49,11 @@ impl CauseList {
 
 /// A cause with no hosts and no commands.
 pub(super) fn build_cause(code: &str, title: &str, evidence: String, fix: &str) -> Cause {
-    Cause { code: code.into(), title: title.into(), evidence, fix: fix.into(), ..Cause::default() }
+    Cause {
+        code: code.into(),
+        title: title.into(),
+        evidence,
+        fix: fix.into(),
+        ..Cause::default()
+    }
 }

@@ -5,7 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use jiff::Timestamp;
 use rules::{
     model::{
-        csr::{API_CLIENT_SIGNER, ConditionType, Csr, CsrError, CsrType, NODE_PREFIX, SERVING_SIGNER, SubjectError},
+        csr::{
+            API_CLIENT_SIGNER, ConditionType, Csr, CsrError, CsrType, NODE_PREFIX, SERVING_SIGNER,
+            SubjectError,
+        },
         name::Name,
     },
     store::Store,
@@ -58,7 +61,11 @@ impl<'a> CsrSeries<'a> {
 
     /// The CSRs since the newest rejected one, oldest first.
     pub(super) fn list_pending(&self) -> &[&'a Csr] {
-        let start = self.csrs.iter().rposition(|csr| !csr.is_pending()).map_or(0, |index| index + 1);
+        let start = self
+            .csrs
+            .iter()
+            .rposition(|csr| !csr.is_pending())
+            .map_or(0, |index| index + 1);
         &self.csrs[start..]
     }
 }
@@ -72,7 +79,9 @@ pub(super) fn list_unanswered_series(store: &Store) -> Vec<CsrSeries<'_>> {
             continue;
         };
         if csr.get_terminal_type() == Some(ConditionType::Approved) {
-            let time = approved_at.entry((name, kind.get_certificate_kind())).or_default();
+            let time = approved_at
+                .entry((name, kind.get_certificate_kind()))
+                .or_default();
             *time = csr.spec.created_at.max(*time);
         } else {
             groups.entry((name, kind)).or_default().push(csr);
@@ -80,7 +89,10 @@ pub(super) fn list_unanswered_series(store: &Store) -> Vec<CsrSeries<'_>> {
     }
     let mut series = Vec::new();
     for ((name, kind), mut csrs) in groups {
-        let answered_at = approved_at.get(&(name.clone(), kind.get_certificate_kind())).copied().flatten();
+        let answered_at = approved_at
+            .get(&(name.clone(), kind.get_certificate_kind()))
+            .copied()
+            .flatten();
         csrs.retain(|csr| csr.spec.created_at > answered_at);
         csrs.sort_by_key(|csr| csr.spec.created_at);
         if !csrs.is_empty() {
@@ -95,7 +107,9 @@ fn classify_csr(csr: &Csr) -> Option<(Name, SeriesKind)> {
     let kind = match csr.csr_type {
         CsrType::Client | CsrType::UnknownClient => SeriesKind::FirstClient,
         CsrType::Serving => SeriesKind::Serving,
-        CsrType::Renewal if csr.spec.username.strip_prefix(NODE_PREFIX) == Some(csr.node.as_ref()?.as_str()) => {
+        CsrType::Renewal
+            if csr.spec.username.strip_prefix(NODE_PREFIX) == Some(csr.node.as_ref()?.as_str()) =>
+        {
             SeriesKind::Renewal
         }
         CsrType::Renewal => SeriesKind::RenewalForAnotherName,
@@ -117,7 +131,12 @@ fn classify_plugin_csr(csr: &Csr) -> Option<(Name, SeriesKind)> {
         _ => None,
     });
     let identity = common_name.unwrap_or(&csr.spec.username);
-    let prefix = PLUGIN_PREFIXES.into_iter().find(|prefix| identity.starts_with(prefix))?;
+    let prefix = PLUGIN_PREFIXES
+        .into_iter()
+        .find(|prefix| identity.starts_with(prefix))?;
     let (_, node_name) = csr.spec.username.rsplit_once(':')?;
-    Some((Name::parse_node_name(node_name)?, SeriesKind::Plugin(prefix)))
+    Some((
+        Name::parse_node_name(node_name)?,
+        SeriesKind::Plugin(prefix),
+    ))
 }

@@ -37,7 +37,10 @@ pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
         .filter(|series| is_stalled_plugin(context, series))
         .map(|series| (&series.name, series))
         .collect();
-    for (node, subject) in context.list_nodes().filter(|(node, _)| node.readiness != Readiness::Unreachable) {
+    for (node, subject) in context
+        .list_nodes()
+        .filter(|(node, _)| node.readiness != Readiness::Unreachable)
+    {
         if let Some(cause) = describe_stale_report(context, node) {
             causes.add(subject, cause);
             continue;
@@ -45,7 +48,10 @@ pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
         if let Some(series) = plugin_series.get(&node.name)
             && node.readiness == Readiness::NotReady
         {
-            causes.add(subject.clone(), describe_waiting_plugin(context, node, series));
+            causes.add(
+                subject.clone(),
+                describe_waiting_plugin(context, node, series),
+            );
         } else if let Some(cause) = describe_not_ready(context, node) {
             causes.add(subject.clone(), cause);
         }
@@ -60,12 +66,19 @@ pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
 /// Those for which no client CSR is pending or approved.
 fn add_unreachable_nodes(context: &Context, causes: &mut CauseList) {
     let hosts = context.status.hosts.iter().filter(|progress| {
-        let is_under_remediation = progress.host.has_condition(&RecordCondition::UnderRemediation);
+        let is_under_remediation = progress
+            .host
+            .has_condition(&RecordCondition::UnderRemediation);
         progress.is_expected() && progress.stage == Stage::Silent && !is_under_remediation
     });
     let matched = hosts.filter_map(|progress| Some((progress.node?, progress.host.to_string())));
     let mut requested_at: HashMap<&Name, Option<Timestamp>> = HashMap::new();
-    for csr in context.store.get_csrs().iter().filter(|csr| csr.is_first_client()) {
+    for csr in context
+        .store
+        .get_csrs()
+        .iter()
+        .filter(|csr| csr.is_first_client())
+    {
         if let Some(name) = &csr.node {
             let time = requested_at.entry(name).or_default();
             *time = csr.spec.created_at.max(*time);
@@ -73,13 +86,22 @@ fn add_unreachable_nodes(context: &Context, causes: &mut CauseList) {
     }
     let unmatched = context.status.unmatched_nodes.iter().filter(|node| {
         let requested_at = requested_at.get(&node.name).copied().flatten();
-        node.get_unreachable_since().is_some_and(|since| requested_at <= Some(since))
+        node.get_unreachable_since()
+            .is_some_and(|since| requested_at <= Some(since))
     });
     for (node, subject) in matched.chain(unmatched.map(|node| (*node, node.name.to_string()))) {
         if !causes.is_explained(&subject) {
             let (_, detail) = get_joined_stage(node, None);
             let title = "Nodes stopped reporting, as after a power-off";
-            causes.add(subject, build_cause("NodeUnreachable", title, detail, get_unreachable_fix(context)));
+            causes.add(
+                subject,
+                build_cause(
+                    "NodeUnreachable",
+                    title,
+                    detail,
+                    get_unreachable_fix(context),
+                ),
+            );
         }
     }
 }
@@ -108,7 +130,11 @@ fn describe_stale_report(context: &Context, node: &Node) -> Option<Cause> {
     Some(build_cause(
         "StaleHeartbeat",
         "Nodes have not reported for over a day, as after a power-off",
-        format!("Node {} last reported {} ago.", node.name, text::format_duration(age)),
+        format!(
+            "Node {} last reported {} ago.",
+            node.name,
+            text::format_duration(age)
+        ),
         "The control plane is about to mark them unreachable. If their certificates have expired, \
          they then need `approve --recover --wait`.",
     ))
@@ -116,7 +142,8 @@ fn describe_stale_report(context: &Context, node: &Node) -> Option<Cause> {
 
 fn describe_missing_serving_csr(context: &Context, node: &Node) -> Option<Cause> {
     let reader = TrackingReader::new(context.store);
-    let is_starting = node.created_at.is_some() && context.get_age(node.created_at) <= NODE_STARTUP_TIMEOUT;
+    let is_starting =
+        node.created_at.is_some() && context.get_age(node.created_at) <= NODE_STARTUP_TIMEOUT;
     if is_starting || find_serving_csr(&reader, node, None).is_some() {
         return None;
     }
@@ -133,10 +160,19 @@ fn describe_missing_serving_csr(context: &Context, node: &Node) -> Option<Cause>
             "Check that each host has an address and a default route, or set {}.",
             context.distribution.get_node_ip_setting()
         );
-        return Some(build_cause("NodeWithoutAddress", "Nodes have no address", evidence, &fix));
+        return Some(build_cause(
+            "NodeWithoutAddress",
+            "Nodes have no address",
+            evidence,
+            &fix,
+        ));
     }
     // CSRs are collected in order, so a serving CSR would outlast the client CSR of the same join.
-    let (_, client_csr) = reader.find_newest_csr(&node.name, CsrCategory::Claim, Timestamp::MIN..=node.created_at?)?;
+    let (_, client_csr) = reader.find_newest_csr(
+        &node.name,
+        CsrCategory::Claim,
+        Timestamp::MIN..=node.created_at?,
+    )?;
     if !context.uses_serving_certificates || !client_csr.status.issued {
         return None;
     }
@@ -151,7 +187,12 @@ fn describe_missing_serving_csr(context: &Context, node: &Node) -> Option<Cause>
          read `{}`.",
         context.distribution.get_log_command()
     );
-    Some(build_cause("NoServingCsr", "New Nodes request no serving certificate", evidence, &fix))
+    Some(build_cause(
+        "NoServingCsr",
+        "New Nodes request no serving certificate",
+        evidence,
+        &fix,
+    ))
 }
 
 fn describe_uninitialized(node: &Node) -> Cause {
@@ -163,7 +204,10 @@ fn describe_uninitialized(node: &Node) -> Cause {
     build_cause(
         "NodeUninitialized",
         "No cloud provider has initialized these Nodes",
-        format!("Node {} has the taint {UNINITIALIZED_TAINT} {consequence}.", node.name),
+        format!(
+            "Node {} has the taint {UNINITIALIZED_TAINT} {consequence}.",
+            node.name
+        ),
         "Their kubelets have --cloud-provider=external. Check that the cloud controller manager \
          runs and knows these hosts. If the cluster has none, remove that flag and the taint.",
     )
@@ -176,7 +220,11 @@ fn is_stalled_plugin(context: &Context, series: &CsrSeries) -> bool {
 }
 
 fn describe_waiting_plugin(context: &Context, node: &Node, series: &CsrSeries) -> Cause {
-    let prefix = if let SeriesKind::Plugin(prefix) = series.kind { prefix } else { "" };
+    let prefix = if let SeriesKind::Plugin(prefix) = series.kind {
+        prefix
+    } else {
+        ""
+    };
     let evidence = format!(
         "{} Its network plugin's CSR {} for {prefix}{} is pending.",
         describe_readiness(node),
@@ -185,12 +233,21 @@ fn describe_waiting_plugin(context: &Context, node: &Node, series: &CsrSeries) -
     );
     let (fix, commands) = if context.distribution == Distribution::OpenShift {
         let command = context.format_command("get pods -n openshift-network-node-identity");
-        ("The plugin's own approver decides that CSR, and we never do. Check that it runs:", vec![command])
+        (
+            "The plugin's own approver decides that CSR, and we never do. Check that it runs:",
+            vec![command],
+        )
     } else {
-        ("The plugin's own approver decides that CSR, and we never do. Check that it runs.", Vec::new())
+        (
+            "The plugin's own approver decides that CSR, and we never do. Check that it runs.",
+            Vec::new(),
+        )
     };
     let title = "Nodes are not Ready, and their network plugin has no certificate";
-    Cause { commands, ..build_cause("NetworkPluginCsrPending", title, evidence, fix) }
+    Cause {
+        commands,
+        ..build_cause("NetworkPluginCsrPending", title, evidence, fix)
+    }
 }
 
 fn describe_not_ready(context: &Context, node: &Node) -> Option<Cause> {
@@ -204,11 +261,24 @@ fn describe_not_ready(context: &Context, node: &Node) -> Option<Cause> {
              and the network plugin, and read `{}`.",
             context.distribution.get_log_command()
         );
-        build_cause("NodeNotReady", "Nodes stay not Ready", describe_readiness(node), &fix)
+        build_cause(
+            "NodeNotReady",
+            "Nodes stay not Ready",
+            describe_readiness(node),
+            &fix,
+        )
     })
 }
 
 fn describe_readiness(node: &Node) -> String {
-    let message = node.details.not_ready_message.as_deref().map(|message| format!(": {}", text::quote_text(message)));
-    format!("Node {} is not Ready{}.", node.name, message.unwrap_or_default())
+    let message = node
+        .details
+        .not_ready_message
+        .as_deref()
+        .map(|message| format!(": {}", text::quote_text(message)));
+    format!(
+        "Node {} is not Ready{}.",
+        node.name,
+        message.unwrap_or_default()
+    )
 }

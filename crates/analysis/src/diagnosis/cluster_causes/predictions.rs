@@ -6,7 +6,10 @@ use rules::{
     decision::{Code, Decision, Reason, Verdict, evaluate_csr},
     inventory::{ADDRESSES_ANNOTATION, Host},
     model::{
-        csr::{Csr, CsrSpec, CsrType, MAX_SAN_COUNT, NODE_PREFIX, NODES_GROUP, ParsedCsr, SERVING_SIGNER, Status},
+        csr::{
+            Csr, CsrSpec, CsrType, MAX_SAN_COUNT, NODE_PREFIX, NODES_GROUP, ParsedCsr,
+            SERVING_SIGNER, Status,
+        },
         name::Name,
         node::{Node, Readiness},
     },
@@ -38,13 +41,17 @@ fn add_renewals(context: &Context, causes: &mut CauseList) {
     let mut probable_hosts: HashMap<&Name, Vec<&Host>> = HashMap::new();
     for progress in &context.status.hosts {
         if let Some(node) = progress.probable_node {
-            probable_hosts.entry(&node.name).or_default().push(progress.host);
+            probable_hosts
+                .entry(&node.name)
+                .or_default()
+                .push(progress.host);
         }
     }
     for (node, subject) in context.list_nodes() {
         let hosts = probable_hosts.get(&node.name).map_or_default(Vec::as_slice);
         // Inventory may still catch up with a new Node's addresses, but not with its name.
-        let is_starting = hosts.is_empty() && context.get_age(node.created_at) <= NODE_STARTUP_TIMEOUT;
+        let is_starting =
+            hosts.is_empty() && context.get_age(node.created_at) <= NODE_STARTUP_TIMEOUT;
         if is_starting || causes.is_explained(&subject) {
             continue;
         }
@@ -53,7 +60,8 @@ fn add_renewals(context: &Context, causes: &mut CauseList) {
         };
         let decision = evaluate_csr(context.status.store, &csr);
         // Without `serverTLSBootstrap`, a Node that is in no inventory needs nothing from us.
-        let is_unknown = hosts.is_empty() && decision.host.is_none() && decision.candidate_hosts.is_empty();
+        let is_unknown =
+            hosts.is_empty() && decision.host.is_none() && decision.candidate_hosts.is_empty();
         if !is_certain_hold(&decision) || is_unknown && !context.uses_serving_certificates {
             continue;
         }
@@ -115,11 +123,18 @@ fn describe_hold(decision: &Decision, probable_host: Option<&Host>) -> Option<Ca
     }
     let (name, reason) = (decision.csr.node.as_ref()?, decision.list_reasons().next()?);
     let code = reason.get_code().to_string();
-    let evidence = format!("The next serving CSR of Node {name} will be held: {}", format_message(decision, reason));
+    let evidence = format!(
+        "The next serving CSR of Node {name} will be held: {}",
+        format_message(decision, reason)
+    );
     if let Some(command) = format_declaration_command(decision, name, probable_host) {
-        let title = format!("Serving renewals will be held for {code}, unless the values are declared");
+        let title =
+            format!("Serving renewals will be held for {code}, unless the values are declared");
         let fix = "On each host, check that the values below are its own and not a VIP. If so:";
-        return Some(Cause { commands: vec![command], ..build_cause(&code, &title, evidence, fix) });
+        return Some(Cause {
+            commands: vec![command],
+            ..build_cause(&code, &title, evidence, fix)
+        });
     }
     let fix = if get_remedy(decision, reason).can_be_simulated() {
         "Check which machine has that value, and correct the Node or the inventory.".into()
@@ -130,23 +145,39 @@ fn describe_hold(decision: &Decision, probable_host: Option<&Host>) -> Option<Ca
     } else {
         format_remedy(decision, reason).advice
     };
-    Some(build_cause(&code, &format!("Serving renewals will be held for {code}"), evidence, &fix))
+    Some(build_cause(
+        &code,
+        &format!("Serving renewals will be held for {code}"),
+        evidence,
+        &fix,
+    ))
 }
 
 /// The declaration that resolves every reason, if it takes nothing from another host or Node.
-fn format_declaration_command(decision: &Decision, name: &Name, probable_host: Option<&Host>) -> Option<String> {
+fn format_declaration_command(
+    decision: &Decision,
+    name: &Name,
+    probable_host: Option<&Host>,
+) -> Option<String> {
     let sans = &decision.undeclared_sans;
     let (host, names, addresses) = match decision.list_codes()[..] {
-        [Code::UntrustedDomain | Code::NoMatchingHost] => {
-            (probable_host?, vec![name.clone()], list_unowned_addresses(decision))
-        }
+        [Code::UntrustedDomain | Code::NoMatchingHost] => (
+            probable_host?,
+            vec![name.clone()],
+            list_unowned_addresses(decision),
+        ),
         [Code::AddressNotInInventory | Code::NameNotInInventory]
-        | [Code::NameNotInInventory, Code::AddressNotInInventory] => {
-            (decision.get_inventory_host()?, sans.names.clone(), sans.addresses.clone())
-        }
+        | [Code::NameNotInInventory, Code::AddressNotInInventory] => (
+            decision.get_inventory_host()?,
+            sans.names.clone(),
+            sans.addresses.clone(),
+        ),
         _ => return None,
     };
-    if addresses.iter().any(|address| describe_protected_address(decision.store, *address).is_some()) {
+    if addresses
+        .iter()
+        .any(|address| describe_protected_address(decision.store, *address).is_some())
+    {
         return None;
     }
     let step = format_declaration(decision.store, host, &names, &addresses);
@@ -160,9 +191,15 @@ fn add_first_requests(context: &Context, causes: &mut CauseList) {
          hosts."
     );
     for (family, hosts) in list_predicted_holds(context.status.store) {
-        let title = format!("Serving CSRs will be held for {} addresses", family.as_str());
+        let title = format!(
+            "Serving CSRs will be held for {} addresses",
+            family.as_str()
+        );
         for host in hosts {
-            causes.add(host, build_cause(&code, &title, describe_prediction(family), &fix));
+            causes.add(
+                host,
+                build_cause(&code, &title, describe_prediction(family), &fix),
+            );
         }
     }
 }

@@ -10,7 +10,8 @@ use crate::{
     diagnosis::Cause,
     host_status::Stage,
     root_cause::{
-        Rename, RootCause, Unreconciled, find_rename, find_requestor_host, find_root_cause, find_unreconciled_machine,
+        Rename, RootCause, Unreconciled, find_rename, find_requestor_host, find_root_cause,
+        find_unreconciled_machine,
     },
 };
 
@@ -27,18 +28,34 @@ pub(super) fn add_causes(context: &Context, causes: &mut CauseList) {
             _ => {}
         }
     }
-    for node in context.status.unmatched_nodes.iter().filter(|node| node.readiness != Readiness::Unreachable) {
-        if let Some(rename) = node.created_at.and_then(|time| find_rename(store, &node.name, &node.addresses, time)) {
+    for node in context
+        .status
+        .unmatched_nodes
+        .iter()
+        .filter(|node| node.readiness != Readiness::Unreachable)
+    {
+        if let Some(rename) = node
+            .created_at
+            .and_then(|time| find_rename(store, &node.name, &node.addresses, time))
+        {
             add_rename(context, rename, causes);
         }
     }
-    for progress in context.status.hosts.iter().filter(|progress| progress.is_expected()) {
+    for progress in context
+        .status
+        .hosts
+        .iter()
+        .filter(|progress| progress.is_expected())
+    {
         // A new Machine has no status either, so only a pause explains why its host is waiting.
         if matches!(progress.stage, Stage::NotProvisioned | Stage::Waiting)
             && let Some(pause @ (Unreconciled::PausedCluster(_) | Unreconciled::PausedMachine(_))) =
                 find_unreconciled_machine(store, progress.host)
         {
-            causes.add_explanation(progress.host.to_string(), describe_root_cause(&RootCause::Unreconciled(pause)));
+            causes.add_explanation(
+                progress.host.to_string(),
+                describe_root_cause(&RootCause::Unreconciled(pause)),
+            );
         }
     }
 }
@@ -51,12 +68,23 @@ fn add_rename(context: &Context, rename: Rename, causes: &mut CauseList) {
 
 pub(super) fn describe_root_cause(root_cause: &RootCause) -> Cause {
     let (code, title) = match root_cause {
-        RootCause::MachineNotRead { .. } => ("MachineNotRead", "The cluster's Machines were not read"),
-        RootCause::Renamed(_) => ("HostRenamed", "Hosts returned under another name"),
-        RootCause::Unreconciled(Unreconciled::NoStatus(_)) => {
-            ("MachineNotReconciled", "Cluster API has not filled in these Machines")
+        RootCause::MachineNotRead { .. } => {
+            ("MachineNotRead", "The cluster's Machines were not read")
         }
-        RootCause::Unreconciled(_) => ("ClusterPaused", "Cluster API is paused, so its inventory is incomplete"),
+        RootCause::Renamed(_) => ("HostRenamed", "Hosts returned under another name"),
+        RootCause::Unreconciled(Unreconciled::NoStatus(_)) => (
+            "MachineNotReconciled",
+            "Cluster API has not filled in these Machines",
+        ),
+        RootCause::Unreconciled(_) => (
+            "ClusterPaused",
+            "Cluster API is paused, so its inventory is incomplete",
+        ),
     };
-    build_cause(code, title, root_cause.format_evidence(), root_cause.get_advice())
+    build_cause(
+        code,
+        title,
+        root_cause.format_evidence(),
+        root_cause.get_advice(),
+    )
 }

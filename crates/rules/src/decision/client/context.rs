@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::{
-    decision::{DecisionBuilder, NodeLink, RecoveryAuthorization, authorization, host_nodes::HostNodes},
+    decision::{
+        DecisionBuilder, NodeLink, RecoveryAuthorization, authorization, host_nodes::HostNodes,
+    },
     inventory::{Host, JoinWindow, Requestor},
     model::{name::Name, node::Node},
     store::TrackingReader,
@@ -42,7 +44,12 @@ impl<'a> ClientContext<'a> {
             requestor: host.get_requestor(),
             node_ref: find_node_ref(reader, host, &host_nodes, window),
             unknown_node: host_nodes.find_unknown_node(reader, host, |_| true),
-            authorization: authorization::find_authorization(reader, host, builder.csr, host_nodes.nodes.len()),
+            authorization: authorization::find_authorization(
+                reader,
+                host,
+                builder.csr,
+                host_nodes.nodes.len(),
+            ),
             host_nodes,
         }
     }
@@ -57,12 +64,17 @@ impl<'a> ClientContext<'a> {
 
     /// The authorization, if the operator named the CSR.
     pub(super) fn get_named_authorization(&self) -> Option<RecoveryAuthorization> {
-        self.authorization.filter(|authorization| authorization.names_csr)
+        self.authorization
+            .filter(|authorization| authorization.names_csr)
     }
 
     /// The earliest creation time of a CSR for `name` that an authorization can cover. `None` if it
     /// can cover none.
-    pub(super) fn get_recovery_start(&self, reader: &TrackingReader, name: &Name) -> Option<Timestamp> {
+    pub(super) fn get_recovery_start(
+        &self,
+        reader: &TrackingReader,
+        name: &Name,
+    ) -> Option<Timestamp> {
         if self.unknown_node.is_some() && self.get_named_authorization().is_none() {
             return None;
         }
@@ -79,7 +91,12 @@ impl<'a> ClientContext<'a> {
         for other in &self.host_nodes.nodes {
             reported_at = reported_at.max(other.get_unreachable_since()?);
         }
-        Some(reported_at.checked_add(SignedDuration::from_nanos(1)).ok()?.max(self.window.get_start_time()))
+        Some(
+            reported_at
+                .checked_add(SignedDuration::from_nanos(1))
+                .ok()?
+                .max(self.window.get_start_time()),
+        )
     }
 
     /// The creation times of the CSRs for `name` that the authorization covers.
@@ -104,12 +121,16 @@ fn find_node_ref<'a>(
     let Some(node) = reader.get_node(node_name) else {
         return Some(NodeRef::Deleted(node_name));
     };
-    let is_older = node.created_at.is_some_and(|created_at| created_at < window.get_start_time());
+    let is_older = node
+        .created_at
+        .is_some_and(|created_at| created_at < window.get_start_time());
     if is_older || host_nodes.is_unmatched(reader, node) {
         return None;
     }
-    Some(match reader.find_hosts_by_name(&node.name).get_only_host() {
-        Some(owner) if !owner.is_same(host) => NodeRef::OfAnotherHost(node_name),
-        _ => NodeRef::Own(node),
-    })
+    Some(
+        match reader.find_hosts_by_name(&node.name).get_only_host() {
+            Some(owner) if !owner.is_same(host) => NodeRef::OfAnotherHost(node_name),
+            _ => NodeRef::Own(node),
+        },
+    )
 }

@@ -6,7 +6,8 @@ pub(super) enum SanResult<'a> {
     Verified(EvidenceSource<'a>),
     /// `None` if the requestor matches no host, which has its own reason.
     Rejected(Option<Reason<'a>>),
-    /// A declaration would make the SAN valid. The first reason is followed by those of the lookups.
+    /// A declaration would make the SAN valid. The first reason is followed by those of the
+    /// lookups.
     Undeclared(Vec<Reason<'a>>),
 }
 
@@ -17,7 +18,10 @@ impl<'a> SanResult<'a> {
 
     /// Tries each source in order, and stops at the first evidence. With none, `reason` leads the
     /// result.
-    pub(super) fn from_sources(sources: &[&dyn Fn() -> EvidenceResult<'a>], reason: Reason<'a>) -> Self {
+    pub(super) fn from_sources(
+        sources: &[&dyn Fn() -> EvidenceResult<'a>],
+        reason: Reason<'a>,
+    ) -> Self {
         let mut reasons = vec![reason];
         for source in sources {
             match source() {

@@ -1,4 +1,5 @@
-//! The ways in which a CSR can differ from a kubelet's. Values that the requestor chose are truncated.
+//! The ways in which a CSR can differ from a kubelet's. Values that the requestor chose are
+//! truncated.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ShapeError<'a> {
@@ -32,9 +33,16 @@ pub enum EncodingError {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum KeyError {
     Sha1Signature,
-    RsaKeySize { bits: usize },
-    KeyType { oid: Box<str> },
-    SignatureAlgorithm { key_type: &'static str, oid: Box<str> },
+    RsaKeySize {
+        bits: usize,
+    },
+    KeyType {
+        oid: Box<str>,
+    },
+    SignatureAlgorithm {
+        key_type: &'static str,
+        oid: Box<str>,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

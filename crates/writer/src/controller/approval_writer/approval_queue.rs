@@ -47,7 +47,12 @@ pub(super) struct HostApprovals {
 
 impl HostApprovals {
     fn new(csr_name: Arc<str>, waiting_csr_names: VecDeque<Arc<str>>) -> Self {
-        Self { csr_name, state: ApprovalState::Ready, confirmation: ConfirmationProgress::default(), waiting_csr_names }
+        Self {
+            csr_name,
+            state: ApprovalState::Ready,
+            confirmation: ConfirmationProgress::default(),
+            waiting_csr_names,
+        }
     }
 }
 
@@ -72,15 +77,27 @@ impl ApprovalQueue {
     }
 
     pub(super) fn get_approval_mut(&mut self, host: &Key) -> &mut HostApprovals {
-        self.hosts.get_mut(host).expect("a host is queued until its approval is finished")
+        self.hosts
+            .get_mut(host)
+            .expect("a host is queued until its approval is finished")
     }
 
     /// Ends the host's approval in progress, and puts its next one behind the other hosts.
     pub(super) fn finish_approval(&mut self, host: &Key) {
-        let Some((host, HostApprovals { mut waiting_csr_names, .. })) = self.hosts.remove_entry(host) else { return };
+        let Some((
+            host,
+            HostApprovals {
+                mut waiting_csr_names,
+                ..
+            },
+        )) = self.hosts.remove_entry(host)
+        else {
+            return;
+        };
         if let Some(csr_name) = waiting_csr_names.pop_front() {
             self.ready_hosts.push_back(host.clone());
-            self.hosts.insert(host, HostApprovals::new(csr_name, waiting_csr_names));
+            self.hosts
+                .insert(host, HostApprovals::new(csr_name, waiting_csr_names));
         }
     }
 
@@ -100,7 +117,10 @@ impl ApprovalQueue {
 
     pub(super) fn finish_round(&mut self, epoch: Epoch) {
         for (host, approval) in &mut self.hosts {
-            if let ApprovalState::Confirming { epoch: round_epoch, since } = approval.state
+            if let ApprovalState::Confirming {
+                epoch: round_epoch,
+                since,
+            } = approval.state
                 && round_epoch == epoch
             {
                 if since.elapsed() >= CONFIRMATION_TTL {

@@ -35,9 +35,17 @@ pub(in crate::controller) struct RoundResults {
 
 impl RoundResults {
     pub(super) fn has_version_decreased(&self) -> bool {
-        let object_errors = self.objects.iter().filter_map(|(_, result)| result.as_ref().err());
-        let list_errors = self.lists.iter().filter_map(|(_, result)| result.as_ref().err());
-        object_errors.chain(list_errors).any(ApiError::has_version_decreased)
+        let object_errors = self
+            .objects
+            .iter()
+            .filter_map(|(_, result)| result.as_ref().err());
+        let list_errors = self
+            .lists
+            .iter()
+            .filter_map(|(_, result)| result.as_ref().err());
+        object_errors
+            .chain(list_errors)
+            .any(ApiError::has_version_decreased)
     }
 }
 
@@ -50,9 +58,18 @@ struct Source {
 
 impl Source {
     fn new(cache: &Cache, index: CollectionIndex) -> Self {
-        let (collection, cached) = (cache.collections[index].clone(), &cache.versions.collections[index]);
-        let api_version = cached.api_version.unwrap_or(collection.get_default_version());
-        Self { collection, api_version, latest_version: cached.latest_version.clone() }
+        let (collection, cached) = (
+            cache.collections[index].clone(),
+            &cache.versions.collections[index],
+        );
+        let api_version = cached
+            .api_version
+            .unwrap_or(collection.get_default_version());
+        Self {
+            collection,
+            api_version,
+            latest_version: cached.latest_version.clone(),
+        }
     }
 
     async fn list_versions(&self) -> Result<ListVersions, ApiError> {
@@ -68,7 +85,9 @@ impl Source {
     /// Otherwise objects from before a restore of etcd would seem newer than the read.
     fn check_order(&self, as_of: &ResourceVersion) -> Result<(), ApiError> {
         if *as_of < self.latest_version {
-            return Err(self.collection.build_error(Verb::List, Cause::VersionDecreased));
+            return Err(self
+                .collection
+                .build_error(Verb::List, Cause::VersionDecreased));
         }
         Ok(())
     }
@@ -121,7 +140,8 @@ pub(super) fn read_evidence(
             (key, result)
         }
     });
-    let object_reads = futures::stream::iter(object_reads.collect::<Vec<_>>()).buffer_unordered(MAX_CONCURRENT_READS);
+    let object_reads = futures::stream::iter(object_reads.collect::<Vec<_>>())
+        .buffer_unordered(MAX_CONCURRENT_READS);
     async move {
         let (objects, lists) = futures::join!(object_reads.collect(), list_reads);
         RoundResults { objects, lists }

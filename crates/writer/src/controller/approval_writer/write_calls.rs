@@ -35,41 +35,87 @@ pub(super) struct WriteCalls {
 
 impl WriteCalls {
     pub(super) fn new(client: ApiClient) -> Self {
-        Self { client, username: Rc::default() }
+        Self {
+            client,
+            username: Rc::default(),
+        }
     }
 
     pub(super) async fn send_claim(&self, mut update: RecordUpdate) -> WriteResult {
-        if let Some(recovery) = update.get_recovery_mut().filter(|recovery| recovery.source == RECOVER_FLAG) {
-            match self.username.get_or_try_init(|| read_own_username(&self.client)).await {
+        if let Some(recovery) = update
+            .get_recovery_mut()
+            .filter(|recovery| recovery.source == RECOVER_FLAG)
+        {
+            match self
+                .username
+                .get_or_try_init(|| read_own_username(&self.client))
+                .await
+            {
                 Ok(username) => recovery.user.clone_from(username),
-                Err(error) => return WriteResult { result: Err(error), state: None },
+                Err(error) => {
+                    return WriteResult {
+                        result: Err(error),
+                        state: None,
+                    };
+                }
             }
         }
         let response = write_claim(&self.client, &update).await;
-        complete_write(&self.get_collection(Kind::AdmissionRecord), &update.get_key().name, response).await
+        complete_write(
+            &self.get_collection(Kind::AdmissionRecord),
+            &update.get_key().name,
+            response,
+        )
+        .await
     }
 
     pub(super) async fn send_approval(&self, patch: ApprovalPatch) -> WriteResult {
-        let (csrs, name) = (self.get_collection(Kind::Csr), patch.get_approval().name.clone());
-        let parse_csr = |csr| ObjectState::parse(Kind::Csr, &csr).map_err(|cause| csrs.build_error(Verb::Patch, cause));
+        let (csrs, name) = (
+            self.get_collection(Kind::Csr),
+            patch.get_approval().name.clone(),
+        );
+        let parse_csr = |csr| {
+            ObjectState::parse(Kind::Csr, &csr)
+                .map_err(|cause| csrs.build_error(Verb::Patch, cause))
+        };
         let response = self.client.send_approval(patch).await.and_then(parse_csr);
         complete_write(&csrs, &name, response).await
     }
 
     fn get_collection(&self, kind: Kind) -> Collection {
         let namespace = kind.get_fixed_namespace().unwrap_or_default().into();
-        Collection { client: self.client.clone(), kind, namespace }
+        Collection {
+            client: self.client.clone(),
+            kind,
+            namespace,
+        }
     }
 }
 
-async fn complete_write(collection: &Collection, name: &str, response: Result<ObjectState, ApiError>) -> WriteResult {
+async fn complete_write(
+    collection: &Collection,
+    name: &str,
+    response: Result<ObjectState, ApiError>,
+) -> WriteResult {
     match response {
-        Ok(state) => WriteResult { result: Ok(()), state: Some(state) },
+        Ok(state) => WriteResult {
+            result: Ok(()),
+            state: Some(state),
+        },
         Err(error) if error.is_conflict() || error.is_result_unknown() => {
             let read_back = collection.read_object(collection.get_default_version(), name);
-            let state = tokio::time::timeout(READ_BACK_TIMEOUT, read_back).await.ok().and_then(Result::ok);
-            WriteResult { result: Err(error), state }
+            let state = tokio::time::timeout(READ_BACK_TIMEOUT, read_back)
+                .await
+                .ok()
+                .and_then(Result::ok);
+            WriteResult {
+                result: Err(error),
+                state,
+            }
         }
-        Err(error) => WriteResult { result: Err(error), state: None },
+        Err(error) => WriteResult {
+            result: Err(error),
+            state: None,
+        },
     }
 }

@@ -31,24 +31,55 @@ pub(super) async fn fetch_current_certificate(
     node: &Name,
     addresses: Vec<IpAddr>,
 ) -> Result<LookupResult, String> {
-    #[expect(deprecated, reason = "for lacking post-quantum key exchange; we send nothing, and kube uses ring too")]
+    #[expect(
+        deprecated,
+        reason = "for lacking post-quantum key exchange; we send nothing, and kube uses ring too"
+    )]
     let provider = crypto::ring::default_provider();
     let algorithms = provider.signature_verification_algorithms;
-    let config = ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
+    let config =
+        ClientConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions();
     let config = config.map_err(|error| error.to_string())?;
-    let verifier = KubeletCaVerifier { roots: read_ca_bundle(client, renewal).await?, algorithms };
-    let config = config.dangerous().with_custom_certificate_verifier(Arc::new(verifier)).with_no_client_auth();
+    let verifier = KubeletCaVerifier {
+        roots: read_ca_bundle(client, renewal).await?,
+        algorithms,
+    };
+    let config = config
+        .dangerous()
+        .with_custom_certificate_verifier(Arc::new(verifier))
+        .with_no_client_auth();
     let connector = tokio_rustls::TlsConnector::from(Arc::new(config));
     let mut last_error = "its Node reports no address".to_owned();
     for address in addresses.into_iter().take(MAX_ADDRESS_COUNT) {
-        let handshake =
-            async { connector.connect(address.into(), TcpStream::connect((address, KUBELET_PORT)).await?).await };
+        let handshake = async {
+            connector
+                .connect(
+                    address.into(),
+                    TcpStream::connect((address, KUBELET_PORT)).await?,
+                )
+                .await
+        };
         let error = match tokio::time::timeout(HANDSHAKE_TIMEOUT, handshake).await {
             Ok(Ok(stream)) => {
-                match stream.get_ref().1.peer_certificates().and_then(|chain| csr::decode_certificate(chain.first()?)) {
-                    Some(parsed) if parsed.errors.is_empty() && parsed.node.as_ref() == Some(node) => {
-                        let names = parsed.dns_names.iter().filter_map(|name| Name::parse_dns_name(name)).collect();
-                        return Ok(LookupResult { names, addresses: parsed.addresses, ..LookupResult::default() });
+                match stream
+                    .get_ref()
+                    .1
+                    .peer_certificates()
+                    .and_then(|chain| csr::decode_certificate(chain.first()?))
+                {
+                    Some(parsed)
+                        if parsed.errors.is_empty() && parsed.node.as_ref() == Some(node) =>
+                    {
+                        let names = parsed
+                            .dns_names
+                            .iter()
+                            .filter_map(|name| Name::parse_dns_name(name))
+                            .collect();
+                        return Ok(LookupResult {
+                            names,
+                            addresses: parsed.addresses,
+                            ..LookupResult::default()
+                        });
                     }
                     _ => "the certificate is not this node's".to_owned(),
                 }
@@ -69,14 +100,24 @@ async fn read_ca_bundle(client: &ApiClient, renewal: &Renewal) -> Result<RootCer
         Renewal::CaConfigMap(path) => {
             let (namespace, name) = &path.0;
             let call = ResourcePath::from_type::<ConfigMap>(namespace.as_str()).get(name.as_str());
-            let config_map: ConfigMap = client.send(call, READ_TIMEOUT).await.map_err(|error| error.to_string())?;
+            let config_map: ConfigMap = client
+                .send(call, READ_TIMEOUT)
+                .await
+                .map_err(|error| error.to_string())?;
             let mut data = config_map.data.unwrap_or_default();
-            Renewal::CA_KEYS.into_iter().find_map(|key| data.remove(key)).unwrap_or_default()
+            Renewal::CA_KEYS
+                .into_iter()
+                .find_map(|key| data.remove(key))
+                .unwrap_or_default()
         }
     };
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(CertificateDer::pem_slice_iter(pem.as_bytes()).flatten());
-    if roots.is_empty() { Err("the kubelet CA bundle has no certificate".into()) } else { Ok(roots) }
+    if roots.is_empty() {
+        Err("the kubelet CA bundle has no certificate".into())
+    } else {
+        Ok(roots)
+    }
 }
 
 /// Checks the chain, its validity and the handshake signature, but no name: the names are the

@@ -55,20 +55,27 @@ enum QueryError {
 
 fn build_resolver(server: SocketAddr) -> Result<TokioResolver, NetError> {
     let mut name_server = NameServerConfig::udp_and_tcp(server.ip());
-    name_server.connections.iter_mut().for_each(|connection| connection.port = server.port());
+    name_server
+        .connections
+        .iter_mut()
+        .for_each(|connection| connection.port = server.port());
     let config = ResolverConfig::from_name_servers(vec![name_server]);
     let mut builder = TokioResolver::builder_with_config(config, TokioRuntimeProvider::default());
     let options = builder.options_mut();
     options.use_hosts_file = ResolveHosts::Never;
     (options.timeout, options.attempts) = (QUERY_TIMEOUT, 1);
-    (options.positive_min_ttl, options.positive_max_ttl) = (Some(MIN_CACHE_TTL), Some(MAX_CACHE_TTL));
-    (options.negative_min_ttl, options.negative_max_ttl) = (Some(MIN_CACHE_TTL), Some(MIN_CACHE_TTL));
+    (options.positive_min_ttl, options.positive_max_ttl) =
+        (Some(MIN_CACHE_TTL), Some(MAX_CACHE_TTL));
+    (options.negative_min_ttl, options.negative_max_ttl) =
+        (Some(MIN_CACHE_TTL), Some(MIN_CACHE_TTL));
     builder.build()
 }
 
 impl Dns {
     pub(super) fn new(servers: &[Server]) -> Result<Self, DnsError> {
-        let resolvers = servers.iter().map(|server| Ok((server.0, build_resolver(server.0).map_err(DnsError)?)));
+        let resolvers = servers
+            .iter()
+            .map(|server| Ok((server.0, build_resolver(server.0).map_err(DnsError)?)));
         Ok(Self {
             resolvers: resolvers.collect::<Result<_, _>>()?,
             query_permits: Arc::new(Semaphore::new(MAX_CONCURRENT_QUERIES)),
@@ -77,36 +84,71 @@ impl Dns {
 
     /// The records of the first server that has any. Empty if one answers that there are none and
     /// none fails.
-    async fn query_servers(&self, name: DnsName, record_type: RecordType) -> Result<Vec<RData>, QueryError> {
+    async fn query_servers(
+        &self,
+        name: DnsName,
+        record_type: RecordType,
+    ) -> Result<Vec<RData>, QueryError> {
         let _permit = self.query_permits.acquire().await;
         let (mut failure, mut is_answered) = (None, false);
         for (server, resolver) in self.resolvers.iter() {
             match resolver.lookup(name.clone(), record_type).await {
-                Ok(lookup) => return Ok(lookup.answers().iter().map(|record| record.data.clone()).collect()),
+                Ok(lookup) => {
+                    return Ok(lookup
+                        .answers()
+                        .iter()
+                        .map(|record| record.data.clone())
+                        .collect());
+                }
                 Err(error) if error.is_no_records_found() => is_answered = true,
                 Err(NetError::Dns(ResponseError::ResponseCode(ResponseCode::Refused))) => {}
-                Err(error) => _ = failure.get_or_insert_with(|| format!("{record_type} {name} at {server}: {error}")),
+                Err(error) => {
+                    _ = failure.get_or_insert_with(|| {
+                        format!("{record_type} {name} at {server}: {error}")
+                    });
+                }
             }
         }
         match failure {
             Some(error) => Err(QueryError::Failed(error)),
             None if is_answered => Ok(Vec::new()),
-            None => Err(QueryError::Refused(format!("{record_type} {name}: every server refused the query"))),
+            None => Err(QueryError::Refused(format!(
+                "{record_type} {name}: every server refused the query"
+            ))),
         }
     }
 
-    async fn query_addresses(&self, name: &Name, family: Family) -> Result<Vec<IpAddr>, QueryError> {
+    async fn query_addresses(
+        &self,
+        name: &Name,
+        family: Family,
+    ) -> Result<Vec<IpAddr>, QueryError> {
         // A Node name may have a label too long for DNS.
-        let Ok(name) = DnsName::from_ascii(format!("{name}.")) else { return Ok(Vec::new()) };
-        let records =
-            self.query_servers(name, if family == Family::V4 { RecordType::A } else { RecordType::AAAA }).await?;
+        let Ok(name) = DnsName::from_ascii(format!("{name}.")) else {
+            return Ok(Vec::new());
+        };
+        let records = self
+            .query_servers(
+                name,
+                if family == Family::V4 {
+                    RecordType::A
+                } else {
+                    RecordType::AAAA
+                },
+            )
+            .await?;
         Ok(records.iter().filter_map(RData::ip_addr).collect())
     }
 
     pub(super) async fn resolve_name(&self, name: &Name, family: Family) -> LookupResult {
         match self.query_addresses(name, family).await {
-            Ok(addresses) => LookupResult { addresses, ..LookupResult::default() },
-            Err(QueryError::Refused(error) | QueryError::Failed(error)) => LookupResult::from_error(error),
+            Ok(addresses) => LookupResult {
+                addresses,
+                ..LookupResult::default()
+            },
+            Err(QueryError::Refused(error) | QueryError::Failed(error)) => {
+                LookupResult::from_error(error)
+            }
         }
     }
 
@@ -120,13 +162,26 @@ impl Dns {
             Err(QueryError::Failed(error)) => return LookupResult::from_error(error),
         };
         let parse_ptr_name = |record: &RData| {
-            if let RData::PTR(name) = record { Name::parse_dns_name(&name.0.to_ascii()) } else { None }
+            if let RData::PTR(name) = record {
+                Name::parse_dns_name(&name.0.to_ascii())
+            } else {
+                None
+            }
         };
-        let names: Vec<Name> = records.iter().filter_map(parse_ptr_name).take(MAX_PTR_NAMES).collect();
+        let names: Vec<Name> = records
+            .iter()
+            .filter_map(parse_ptr_name)
+            .take(MAX_PTR_NAMES)
+            .collect();
         let mut result = LookupResult::default();
         for name in names {
-            match self.query_addresses(&name, Family::from_address(address)).await {
-                Ok(addresses) if addresses.contains(&address) => result.ptr_records.push((name, address)),
+            match self
+                .query_addresses(&name, Family::from_address(address))
+                .await
+            {
+                Ok(addresses) if addresses.contains(&address) => {
+                    result.ptr_records.push((name, address));
+                }
                 Ok(_) | Err(QueryError::Refused(_)) => {}
                 Err(QueryError::Failed(error)) => _ = result.error.get_or_insert(error),
             }
@@ -140,12 +195,21 @@ impl Dns {
         let answers = futures::stream::iter(addresses)
             .map(|address| dns.resolve_address(address))
             .buffered(MAX_CONCURRENT_QUERIES / 2);
-        let answers: Vec<LookupResult> = answers.take_until(tokio::time::sleep(SWEEP_TIMEOUT)).collect().await;
+        let answers: Vec<LookupResult> = answers
+            .take_until(tokio::time::sleep(SWEEP_TIMEOUT))
+            .collect()
+            .await;
         let timeout_error = (answers.len() < address_count)
             .then(|| format!("the PTR queries for all hosts exceeded {SWEEP_TIMEOUT:?}"));
         LookupResult {
-            error: answers.iter().find_map(|lookup_result| lookup_result.error.clone()).or(timeout_error),
-            ptr_records: answers.into_iter().flat_map(|lookup_result| lookup_result.ptr_records).collect(),
+            error: answers
+                .iter()
+                .find_map(|lookup_result| lookup_result.error.clone())
+                .or(timeout_error),
+            ptr_records: answers
+                .into_iter()
+                .flat_map(|lookup_result| lookup_result.ptr_records)
+                .collect(),
             ..LookupResult::default()
         }
     }

@@ -5,7 +5,10 @@ use crate::controller::test_fixtures::build_store;
 
 fn build_queue(store: &Store) -> WorkQueue {
     let mut queue = WorkQueue::default();
-    store.get_csrs().iter().for_each(|csr| queue.add(csr, Epoch::default()));
+    store
+        .get_csrs()
+        .iter()
+        .for_each(|csr| queue.add(csr, Epoch::default()));
     queue
 }
 
@@ -27,15 +30,32 @@ fn change_everything(queue: &mut WorkQueue) {
 
 #[tokio::test(start_paused = true)]
 async fn requestors_take_turns() {
-    let store = build_store(&[("a1", "flood"), ("a2", "flood"), ("a3", "flood"), ("b", "other")]);
-    let names: Vec<_> = drain_queue(&mut build_queue(&store), &store).into_iter().map(|(name, _)| name).collect();
+    let store = build_store(&[
+        ("a1", "flood"),
+        ("a2", "flood"),
+        ("a3", "flood"),
+        ("b", "other"),
+    ]);
+    let names: Vec<_> = drain_queue(&mut build_queue(&store), &store)
+        .into_iter()
+        .map(|(name, _)| name)
+        .collect();
     assert_eq!(names, ["a1", "b", "a2", "a3"]);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_new_csr_does_not_wait_for_its_requestors_held_ones() {
-    let mut queue = build_queue(&build_store(&[("a1", "shared"), ("a2", "shared"), ("a3", "shared")]));
-    let store = build_store(&[("a1", "shared"), ("a2", "shared"), ("a3", "shared"), ("new", "shared")]);
+    let mut queue = build_queue(&build_store(&[
+        ("a1", "shared"),
+        ("a2", "shared"),
+        ("a3", "shared"),
+    ]));
+    let store = build_store(&[
+        ("a1", "shared"),
+        ("a2", "shared"),
+        ("a3", "shared"),
+        ("new", "shared"),
+    ]);
     drain_queue(&mut queue, &store);
     change_everything(&mut queue);
     queue.add(store.get_csrs().get("new").unwrap(), Epoch::default());
@@ -68,19 +88,34 @@ async fn repeated_decisions_are_throttled_and_the_last_change_is_not_lost() {
             decision_count += 1;
         }
     }
-    assert_eq!((decision_count, queue.is_idle()), (usize::from(MAX_UNTHROTTLED_REPEATS) + 1, false));
-    assert_eq!((&*queue.wait_for_due_retry().await, started_at.elapsed()), ("a", MIN_THROTTLE_INTERVAL));
+    assert_eq!(
+        (decision_count, queue.is_idle()),
+        (usize::from(MAX_UNTHROTTLED_REPEATS) + 1, false)
+    );
+    assert_eq!(
+        (&*queue.wait_for_due_retry().await, started_at.elapsed()),
+        ("a", MIN_THROTTLE_INTERVAL)
+    );
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_failed_write_waits_for_its_delay_whatever_changes() {
     let store = build_store(&[("a", "user")]);
-    let (mut queue, started_at, delay) = (build_queue(&store), Instant::now(), Duration::from_secs(7));
+    let (mut queue, started_at, delay) =
+        (build_queue(&store), Instant::now(), Duration::from_secs(7));
     drain_queue(&mut queue, &store);
-    queue.record_failure(&"a".into(), &ApiError::from_status(500, ""), Retry::After(delay), Epoch::default());
+    queue.record_failure(
+        &"a".into(),
+        &ApiError::from_status(500, ""),
+        Retry::After(delay),
+        Epoch::default(),
+    );
     change_everything(&mut queue);
     assert_eq!((queue.pop(), queue.get_retry_count("a")), (None, 1));
-    assert_eq!((&*queue.wait_for_due_retry().await, started_at.elapsed()), ("a", delay));
+    assert_eq!(
+        (&*queue.wait_for_due_retry().await, started_at.elapsed()),
+        ("a", delay)
+    );
 }
 
 #[tokio::test(start_paused = true)]
