@@ -150,6 +150,7 @@ async fn run_command(
     options.forbids_fallback = match &command {
         Command::Approve(args) => !args.is_dry_run(),
         Command::Diagnose(args) => args.writes_policy(),
+        Command::Hosts(args) => args.export,
         Command::Policy(_) => true,
         _ => false,
     };

@@ -46,7 +46,7 @@ pub(super) struct HostsArgs {
     /// Print a policy with the names and addresses that the Nodes report, merged into the policy in
     /// effect, for you to review
     #[arg(long, group = "draft")]
-    export: bool,
+    pub export: bool,
     /// With --import or --export, let the added and the named hosts join for this long from now,
     /// such as 90m or 2h
     #[arg(long, value_name = "DURATION", requires = "draft")]

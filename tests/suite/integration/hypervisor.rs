@@ -68,6 +68,25 @@ fn the_unit_approves_with_the_documented_kubeconfig_and_history_shows_it() {
     let csr = cluster.submit_csr(build_client_csr("worker-0"));
     cluster.wait_for_approval(&csr);
 
+    assert_history_shows_admission(&cluster, &hosts[0], &csr);
+
+    let is_accepted =
+        |kubeconfig: &str| run_cli(&["history", "--kubeconfig", kubeconfig]).code == 0;
+    let pod_kubeconfig = cluster.create_approver_kubeconfig();
+    let revocation = page
+        .split("```")
+        .filter_map(|block| block.strip_prefix("sh\n"))
+        .last()
+        .unwrap();
+    assert_eq!(cluster.run_shell(revocation).code, 0);
+    wait_until("the token is rejected", || {
+        !is_accepted(&format!("{directory}/kubeconfig"))
+    });
+    assert!(is_accepted(&pod_kubeconfig));
+}
+
+/// `worker-1` must exist, and have no admission.
+fn assert_history_shows_admission(cluster: &TestCluster, host: &HostFixture, csr: &str) {
     let list_csrs = |args: &[&str]| {
         let hosts = cluster
             .run_cli(&[&["history", "-o", "json"], args].concat())
@@ -85,16 +104,12 @@ fn the_unit_approves_with_the_documented_kubeconfig_and_history_shows_it() {
             })
             .collect::<Vec<_>>()
     };
-    assert_eq!(list_csrs(&[hosts[0].build_machine().get_name()]), [&*csr]);
+    assert_eq!(list_csrs(&[host.build_machine().get_name()]), [csr]);
     assert_eq!(list_csrs(&["worker-1"]), [""; 0]);
-    hosts[0]
-        .build_ipi_objects()
+    host.build_ipi_objects()
         .iter()
         .for_each(|object| cluster.api.delete(object));
-    assert_eq!(
-        list_csrs(&["worker-0", "metal-0", "--since", "1h"]),
-        [&*csr]
-    );
+    assert_eq!(list_csrs(&["worker-0", "metal-0", "--since", "1h"]), [csr]);
     assert_eq!(list_csrs(&["--since", "1ms"]), [""; 0]);
     cluster
         .run_cli(&["history", "unknown"])
@@ -108,26 +123,10 @@ fn the_unit_approves_with_the_documented_kubeconfig_and_history_shows_it() {
     ]);
     let output = cluster.run_cli(&["history"]);
     assert!(
-        output.code == 0
-            && output.stdout.contains(&csr)
-            && output.stdout.contains("invalid record"),
+        output.code == 0 && output.stdout.contains(csr) && output.stdout.contains("invalid record"),
         "{output:?}"
     );
     let from_dump = "kubectl get configmaps -n kube-metal-csr-approver -o yaml | \
                      metal-csr-approver history --from -";
     assert_eq!(cluster.run_shell(from_dump).stdout, output.stdout);
-
-    let is_accepted =
-        |kubeconfig: &str| run_cli(&["history", "--kubeconfig", kubeconfig]).code == 0;
-    let pod_kubeconfig = cluster.create_approver_kubeconfig();
-    let revocation = page
-        .split("```")
-        .filter_map(|block| block.strip_prefix("sh\n"))
-        .last()
-        .unwrap();
-    assert_eq!(cluster.run_shell(revocation).code, 0);
-    wait_until("the token is rejected", || {
-        !is_accepted(&format!("{directory}/kubeconfig"))
-    });
-    assert!(is_accepted(&pod_kubeconfig));
 }

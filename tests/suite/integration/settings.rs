@@ -68,13 +68,8 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
     );
 
     // The defaults may admit more than a controller that is stopped, or that the user may not see.
-    let approver_kubeconfig = cluster.create_approver_kubeconfig();
     run_kubectl("scale deployment metal-csr-approver -n metal-csr-approver --replicas 0");
-    for command in [&["approve"][..], &["approve", "--wait"]] {
-        run_admin(command).assert_error(&["scaled to zero", "--policy", "--controller"]);
-        let output = run_cli(&[command, &["--kubeconfig", &approver_kubeconfig]].concat());
-        output.assert_error(&["list deployments.apps", "--policy", "--controller"]);
-    }
+    assert_no_fallback_to_defaults(&cluster);
     assert_verdict(&[], "hold", "skipped stopped controller");
     run_kubectl("scale deployment metal-csr-approver -n metal-csr-approver --replicas 1");
 
@@ -173,5 +168,28 @@ fn a_kubelet_ca_file_is_adopted_as_its_config_map_and_a_hosted_controller_by_nam
             2,
             "{flags}"
         );
+    }
+}
+
+/// The only controller must be scaled to zero.
+fn assert_no_fallback_to_defaults(cluster: &TestCluster) {
+    let users = [
+        (cluster.get_admin_kubeconfig(), "scaled to zero"),
+        (
+            cluster.create_approver_kubeconfig(),
+            "list deployments.apps",
+        ),
+    ];
+    let commands = [
+        &["approve"][..],
+        &["approve", "--wait"],
+        &["diagnose", "--draft-policy"],
+        &["hosts", "--export"],
+    ];
+    for (kubeconfig, cause) in users {
+        for command in commands {
+            let output = run_cli(&[command, &["--kubeconfig", &kubeconfig]].concat());
+            output.assert_error(&[cause, "--policy", "--controller"]);
+        }
     }
 }
