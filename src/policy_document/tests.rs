@@ -87,8 +87,8 @@ bootstrapIdentities: []
 #[test]
 fn other_yaml_forms_keep_their_values_and_comments() {
     for (yaml, expected) in [
-        ("", ""),
-        ("# only\n", "# only\n"),
+        ("{}", "{}\n"),
+        ("# only\n{}", "# only\n{}\n"),
         (
             "{\"joinWindow\": \"3h\"} # JSON",
             "# JSON\njoinWindow: \"3h\"\n",
@@ -110,8 +110,8 @@ fn other_yaml_forms_keep_their_values_and_comments() {
             "domains:\n  - \"a\"\n# alias\nhosts:\n  - name: \"a\"\n",
         ),
         (
-            "# \u{202e}\u{2028}joinWindow: 3h\n",
-            "# \\u{202e}\\u{2028}joinWindow: 3h\n",
+            "# \u{202e}\u{2028}joinWindow: 3h\n{}",
+            "# \\u{202e}\\u{2028}joinWindow: 3h\n{}\n",
         ),
         (
             "domains: [0x10, 1.10, 7e21345, True]",

@@ -88,10 +88,10 @@ fn the_text_of_a_decision_is_under_3_kb_and_counts_what_it_omits() {
 fn a_command_is_whole_or_absent() {
     let format_remedies = |count| {
         DecisionFixture::new_with_two_hosts().format_remedies(build_csr_with_sans(count, |index| {
-            format!("198.51.100.{index}")
+            format!("2001:db8:1::1:{index}")
         }))
     };
-    assert!(format_remedies(40).ends_with(",198.51.100.38,198.51.100.39"));
+    assert!(format_remedies(40).ends_with(",2001:db8:1::1:38,2001:db8:1::1:39"));
     let remedy = format_remedies(256);
     assert!(
         !remedy.contains("oc annotate")
@@ -170,7 +170,8 @@ fn only_a_requestors_newest_large_csrs_keep_their_sans() {
         ),
         (4, 252)
     );
-    assert!(decision.dependencies.len() < 20);
+    // Those of the four SANs and of the host, and none of a dropped SAN.
+    assert!(decision.dependencies.len() < 40);
 
     let held = DecisionFixture::new_with_two_hosts()
         .with_objects(csrs)

@@ -51,14 +51,12 @@ fn commands_adopt_the_settings_of_the_one_authorized_controller() {
             .contains("--kubelet-ca")
     );
     assert_verdict(&["-n", NAMESPACE], "hold", adopted_note);
-    assert_eq!(
-        assert_verdict(&["--controller", "none"], "hold", "").stderr,
-        ""
-    );
-    assert_eq!(
-        assert_verdict(&["--policy", "policy/default.yaml"], "hold", "").stderr,
-        ""
-    );
+    for opt_out in [
+        ["--controller", "none"],
+        ["--policy", "policy/default.yaml"],
+    ] {
+        assert_eq!(assert_verdict(&opt_out, "hold", "").stderr, "");
+    }
     assert!(run_admin(&["explain", &csr]).stderr.contains(adopted_note));
     let restricted = cluster.run_cli(&["history", "unknown"]).stderr;
     assert!(

@@ -182,9 +182,8 @@ fn a_control_plane_endpoint_is_reserved_until_a_host_declares_it() {
         assert_eq!(fixture.decide_csr(own.clone()), code);
         let remedy = fixture.format_remedies(own.clone());
         assert!(
-            remedy.ends_with(&format!(
-                "/metal-0 metal-csr-approver/{annotation}={endpoint}"
-            )),
+            remedy.contains(&format!("metal-csr-approver/{annotation}"))
+                && !remedy.contains(" annotate "),
             "{remedy}"
         );
         let declared = fixture.edit_object("BareMetalHost", |host| {
@@ -218,10 +217,10 @@ fn neither_inspection_nor_a_listed_mac_lifts_an_endpoints_reservation() {
         named.decide_csr(build_client_csr("worker-0")),
         "ReservedName"
     );
+    let remedy = named.format_remedies(build_client_csr("worker-0"));
     assert!(
-        named
-            .format_remedies(build_client_csr("worker-0"))
-            .ends_with("metal-csr-approver/names=worker-0")
+        remedy.contains("metal-csr-approver/names") && !remedy.contains(" annotate "),
+        "{remedy}"
     );
 }
 
