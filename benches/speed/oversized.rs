@@ -1,4 +1,4 @@
-//! Rightful CSRs beside a flood of oversized ones, against the same cluster without the flood.
+//! Legitimate CSRs beside a flood of oversized ones, against the same cluster without the flood.
 
 use std::time::{Duration, Instant};
 

@@ -123,7 +123,11 @@ impl<'a> PendingClientCsrs<'a> {
         Self {
             approvable: (!is_held).then_some(csr),
             held: is_held.then_some(csr),
-            valid_created_at: csr.spec.created_at.filter(|_| csr.is_valid_for_requestor()),
+            valid_created_at: if csr.is_valid_for_requestor() {
+                csr.spec.created_at
+            } else {
+                None
+            },
         }
     }
 

@@ -268,10 +268,13 @@ pub fn find_previous_node<'a>(
         decision.store.get_nodes().get(name)?,
     );
     let window = TrackingReader::new(decision.store).get_join_window(host);
-    let start = window.start.filter(|_| {
-        host.list_records()
-            .any(|record| record.started_at.is_some())
-    })?;
+    if host
+        .list_records()
+        .all(|record| record.started_at.is_none())
+    {
+        return None;
+    }
+    let start = window.start?;
     let stopped_at = node.get_unreachable_since().or_else(|| {
         get_stale_heartbeat_age(decision, name).and(node.get_report_time().max(node.created_at))
     })?;

@@ -75,7 +75,7 @@ fn a_recovered_node_never_gets_the_address_of_the_api_service() {
     };
     // A Node's creation time is the API server's, and a recovery CSR must be later.
     cluster.create_objects([
-        build_unreachable_node("rightful", "198.51.100.7"),
+        build_unreachable_node("legitimate", "198.51.100.7"),
         build_unreachable_node("service", "10.96.0.1"),
     ]);
     let created_at = minutes_ago(0);
@@ -86,8 +86,8 @@ fn a_recovered_node_never_gets_the_address_of_the_api_service() {
             .try_get("/api/v1/namespaces/default/services/kubernetes")
             .is_some()
     });
-    let [rightful, service] =
-        [("rightful", "198.51.100.7"), ("service", "10.96.0.1")].map(|(node, address)| {
+    let [legitimate, service] =
+        [("legitimate", "198.51.100.7"), ("service", "10.96.0.1")].map(|(node, address)| {
             [
                 build_client_csr(node),
                 build_serving_csr(node, &[node, address]),
@@ -96,7 +96,7 @@ fn a_recovered_node_never_gets_the_address_of_the_api_service() {
         });
     let output = cluster.run_shell("metal-csr-approver approve --recover -o json");
     assert!(
-        rightful
+        legitimate
             .iter()
             .chain(&service[..1])
             .all(|csr_name| cluster.is_approved(csr_name)),
@@ -105,13 +105,13 @@ fn a_recovered_node_never_gets_the_address_of_the_api_service() {
     assert_eq!(output.list_reason_codes(&service[1]), ["ReservedAddress"]);
     assert_eq!(cluster.api.list_items(ADMISSION_RECORD_PATH).len(), 2);
     assert_eq!(
-        output.get_entry(&rightful[1])["host"],
+        output.get_entry(&legitimate[1])["host"],
         serde_json::Value::Null
     );
 
     // Only the kubelet wrote these addresses, so the table shows them.
-    cluster.submit_csr(build_client_csr("rightful"));
-    cluster.submit_csr(build_serving_csr("rightful", &["198.51.100.7"]));
+    cluster.submit_csr(build_client_csr("legitimate"));
+    cluster.submit_csr(build_serving_csr("legitimate", &["198.51.100.7"]));
     let output = cluster.run_shell("metal-csr-approver approve --recover");
     let (_, section) = output
         .stdout
