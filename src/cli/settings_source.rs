@@ -192,12 +192,9 @@ pub(super) async fn read_live_settings(
     }
     if resolver.source.origin == SettingsOrigin::Defaults {
         match saved {
-            Err(error) if error.get_status_code() == Some(403) => {
-                // Their inventory flags can restrict what is approved.
-                ensure!(
-                    !options.forbids_fallback,
-                    "cannot read the saved fixes: {error}; pass --policy FILE"
-                );
+            // Their inventory flags can restrict what is approved, so otherwise it is an error.
+            // `approve --wait` retries it, because a server that is starting refuses too.
+            Err(error) if error.get_status_code() == Some(403) && !options.forbids_fallback => {
                 resolver.source.notes.push(format!(
                     "cannot read saved fixes without permission to {}",
                     error.operation

@@ -190,6 +190,10 @@ impl TestCluster {
                 .arg(&directory)
                 .args(values),
         );
+        let records_directory = format!("{directory}/records");
+        if std::path::Path::new(&records_directory).is_dir() {
+            self.run_kubectl(&["apply", "-f", &records_directory]);
+        }
         self.run_kubectl(&["apply", "-k", &directory]);
     }
 

@@ -120,7 +120,12 @@ fn an_exported_list_approves_serving_csrs_and_no_client_csr() {
         HostFixture::new_recent(0),
     );
     cluster.create_objects([host.build_node()]);
-    let policy = cluster.write_file("draft.yaml", cluster.run_cli(&["hosts", "--export"]).stdout);
+    let policy = cluster.write_file(
+        "draft.yaml",
+        cluster
+            .run_cli(&["hosts", "--export", "--controller=none"])
+            .stdout,
+    );
     cluster.api.delete(&host.build_node());
     let [client, serving] =
         [host.build_client_csr(), host.build_serving_csr()].map(|csr| cluster.submit_csr(csr));
