@@ -1,6 +1,6 @@
 //! Finds the Nodes that are, or may be, one host's.
 
-use std::collections::BTreeSet;
+use std::{collections::BTreeSet, net::IpAddr};
 
 use super::{NodeLink, Reason, lookup_evidence};
 use crate::{
@@ -48,11 +48,12 @@ impl<'a> HostNodes<'a> {
     }
 
     /// The first unmatched Node that passes `filter` and may be `host`: its `nodeRef`, one that
-    /// reports its address, or one that has its bare hostname under an untrusted domain.
+    /// reports one of `addresses`, or one that has its bare hostname under an untrusted domain.
     pub(super) fn find_unknown_node(
         &self,
         reader: &TrackingReader<'a>,
         host: &'a Host,
+        addresses: &BTreeSet<IpAddr>,
         filter: impl Fn(&Node) -> bool,
     ) -> Option<(&'a Node, NodeLink)> {
         let is_candidate = |node: &&Node| filter(node) && self.may_be_host(reader, host, node);
@@ -60,16 +61,13 @@ impl<'a> HostNodes<'a> {
         if let Some(node) = referenced.filter(is_candidate) {
             return Some((node, NodeLink::NodeRef));
         }
-        for address in reader.list_host_addresses(host) {
+        for &address in addresses {
             let mut nodes = reader
                 .list_nodes_by_address(address)
                 .filter_map(|name| reader.get_node(name.as_str()));
             if let Some(node) = nodes.find(is_candidate) {
                 return Some((node, NodeLink::Address(address)));
             }
-        }
-        if !self.nodes.is_empty() {
-            return None;
         }
         let bare_names = host
             .list_names()

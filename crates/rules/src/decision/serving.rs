@@ -141,13 +141,22 @@ fn check_only_identity<'a>(
         .and_then(|own| own.created_at);
     let compare_age = |other: &Node| Some(own_created_at?.cmp(&other.created_at?));
     let host_nodes = HostNodes::find(reader, host, node);
+    let host_addresses = reader.list_host_addresses(host);
+    let sans = builder.csr.parsed.addresses.iter().copied();
+    let requested_addresses = sans.filter(|san| host_addresses.contains(san)).collect();
     // Any node can steer a `nodeRef` or report an address, so a tie causes no hold there.
-    let unknown_node = host_nodes.find_unknown_node(reader, host, |other| {
+    let unknown_node = host_nodes.find_unknown_node(reader, host, &requested_addresses, |other| {
         !compare_age(other).is_some_and(Ordering::is_le)
     });
-    // A Node whose name is ambiguous may be the other host's.
-    let is_other_identity =
-        |other: &&Node| other.name != *node && reader.find_hosts_by_name(&other.name).len() <= 1;
+    // A Node whose name is ambiguous may be the other host's, unless it has this one's address.
+    let is_of_host = |other: &Node| {
+        reader.find_hosts_by_name(&other.name).len() <= 1
+            || other
+                .addresses
+                .iter()
+                .any(|address| host_addresses.contains(address))
+    };
+    let is_other_identity = |other: &&Node| other.name != *node && is_of_host(other);
     let other_nodes = host_nodes.nodes.into_iter().filter(is_other_identity);
     let mut others: Vec<_> = other_nodes
         .filter(|other| !compare_age(other).is_some_and(Ordering::is_lt))

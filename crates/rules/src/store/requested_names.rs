@@ -64,22 +64,32 @@ impl Store {
         }
     }
 
+    /// Whether a Node or a claim has `name`.
+    fn is_admitted(&self, name: &Name) -> bool {
+        self.nodes.contains_key(name) || TrackingReader::new(self).is_claimed(name)
+    }
+
     pub(super) fn update_requested_names(&mut self) {
         let had_unmatched_names = !self.requested_names.unmatched.is_empty();
-        for name in std::mem::take(&mut self.requested_names.dirty) {
-            let reader = TrackingReader::new(self);
-            let is_admitted = reader.get_node(name.as_str()).is_some() || reader.is_claimed(&name);
-            let is_unmatched =
-                self.uses_dns() && is_admitted && reader.find_hosts_by_name(&name).is_empty();
-            let is_in_use =
-                self.has_many_domains() && (is_admitted || self.csrs.has_valid_client_csr(&name));
-            set_membership(&mut self.requested_names.unmatched, &name, is_unmatched);
-            if set_membership(&mut self.requested_names.in_use, &name, is_in_use) {
+        let dirty_names = std::mem::take(&mut self.requested_names.dirty);
+        for name in &dirty_names {
+            let is_in_use = self.has_many_domains()
+                && (self.is_admitted(name) || self.csrs.has_valid_client_csr(name));
+            if set_membership(&mut self.requested_names.in_use, name, is_in_use) {
                 self.changes.extend(
                     name.get_first_label()
                         .map(|label| IndexKey::NameLabel(label).to_hash()),
                 );
             }
+        }
+        // Matching reads `in_use`, and caches its results, so that set must be complete by now.
+        for name in &dirty_names {
+            let is_unmatched = self.uses_dns()
+                && self.is_admitted(name)
+                && TrackingReader::new(self)
+                    .find_hosts_by_name(name)
+                    .is_empty();
+            set_membership(&mut self.requested_names.unmatched, name, is_unmatched);
         }
         if had_unmatched_names == self.requested_names.unmatched.is_empty() {
             self.changes.insert(IndexKey::UnmatchedNames.to_hash());

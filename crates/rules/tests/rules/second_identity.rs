@@ -116,6 +116,37 @@ fn a_node_with_an_ambiguous_name_holds_no_serving_csr() {
 }
 
 #[test]
+fn an_older_node_holds_a_serving_csr_only_by_a_link_to_its_host() {
+    let decide = |objects: Vec<Value>| {
+        let own = build_node("metal-0", after_minutes(20), &[]);
+        let fixture = DecisionFixture::new_with_two_hosts()
+            .with_objects(objects)
+            .with_objects([own]);
+        fixture.decide_csr(build_serving_csr("metal-0", &["192.0.2.20"]))
+    };
+    assert_eq!(
+        decide(vec![build_node(
+            "worker-0.other.example",
+            after_minutes(12),
+            &[]
+        )]),
+        HELD
+    );
+    assert_eq!(
+        decide(vec![build_unknown_node(12, &["2001:db8:1::20"])]),
+        "approve"
+    );
+    let namesake = HostFixture::new(2).with_hostname("worker-0").build_host();
+    assert_eq!(
+        decide(vec![
+            namesake,
+            build_node("worker-0", START, &["192.0.2.20"])
+        ]),
+        HELD
+    );
+}
+
+#[test]
 fn the_old_identity_of_a_renamed_host_does_not_get_its_address() {
     let fixture = DecisionFixture::new_with_two_hosts()
         .with_objects([build_unknown_node(12, &["192.0.2.20"])]);

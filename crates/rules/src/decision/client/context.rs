@@ -43,7 +43,12 @@ impl<'a> ClientContext<'a> {
             window,
             requestor: host.get_requestor(),
             node_ref: find_node_ref(reader, host, &host_nodes, window),
-            unknown_node: host_nodes.find_unknown_node(reader, host, |_| true),
+            unknown_node: host_nodes.find_unknown_node(
+                reader,
+                host,
+                &reader.list_host_addresses(host),
+                |_| true,
+            ),
             authorization: authorization::find_authorization(
                 reader,
                 host,
