@@ -27,6 +27,11 @@ fn list_header_fields(report: &DiagnosisReport) -> [(&'static str, String); 3] {
         hosts if hosts.len() == report.host_count && !hosts.is_empty() => "all".into(),
         hosts => format_hosts(hosts),
     };
+    // "none" would sound safe, although a fix may list a host that accepts it.
+    let shared_credential_note = match report.host_count {
+        0 => String::new(),
+        _ => format!(" Hosts that accept the shared bootstrap credential: {shared_hosts}."),
+    };
     [
         (
             "Cluster",
@@ -42,7 +47,7 @@ fn list_header_fields(report: &DiagnosisReport) -> [(&'static str, String); 3] {
         (
             "Summary",
             format!(
-                "{}, {} held. Hosts that accept the shared bootstrap credential: {shared_hosts}.",
+                "{}, {} held.{shared_credential_note}",
                 text::format_count(report.host_count, "host"),
                 text::format_count(report.held_count, "CSR")
             ),

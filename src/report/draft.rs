@@ -25,7 +25,7 @@ use crate::{
 /// Starts each line of a proposed addition.
 const ADDITION_PREFIX: &str = "#+ ";
 const HEADER: &str = "\
-# DRAFT. As printed it has the settings in effect, and approves nothing new.
+# DRAFT. It has the settings in effect, and proposed additions that start disabled.
 # Each proposed addition comes from requestors. To enable one that you have checked, delete the
 # first three characters of its lines.
 ";

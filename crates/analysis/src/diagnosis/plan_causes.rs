@@ -55,7 +55,7 @@ fn describe_steps(
         .flat_map(|step| step.list_csr_names())
         .collect();
     let simulation_result = if csr_names.is_empty() {
-        "A prediction, with no CSR to test yet. On a copy, it blocks none.".into()
+        "A prediction, with no CSR to test yet. It blocks no CSR that passes.".into()
     } else {
         let outcomes = plan
             .simulation

@@ -188,7 +188,7 @@ fn add_first_requests(context: &Context, causes: &mut CauseList) {
     let code = Code::AddressNotInInventory.to_string();
     let fix = format!(
         "Add each host's address to its annotation {ADDRESSES_ANNOTATION}, or to the policy's \
-         hosts."
+         hosts. Or run `diagnose --apply` once these hosts have joined and requested it."
     );
     for (family, hosts) in list_predicted_holds(context.status.store) {
         let title = format!(
