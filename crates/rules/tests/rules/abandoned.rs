@@ -159,3 +159,12 @@ fn a_renewal_ends_a_series_of_retries_at_once() {
         "JoinWindowClosed"
     );
 }
+
+#[test]
+fn a_csr_from_the_moment_of_the_join_is_no_leftover() {
+    let node = build_node("worker-0", after_minutes(12), &[]);
+    let fixture = DecisionFixture::new_with_two_hosts().with_objects([node]);
+    let outcomes =
+        [11, 12].map(|minute| fixture.decide_csr(build_client_csr_at("worker-0", minute)));
+    assert_eq!(outcomes, ["ignore Leftover", "NodeExists"]);
+}

@@ -365,3 +365,12 @@ fn a_hold_carries_every_reason_with_its_remedy() {
         assert_eq!(analysis::decision_text::list_remedies(decision).len(), 4);
     });
 }
+
+#[test]
+fn the_hash_of_a_hold_changes_with_its_reasons() {
+    let fixture = DecisionFixture::new_with_two_hosts();
+    let [first, same, other] = ["a", "a", "b"].map(|name| {
+        fixture.inspect_decision(build_client_csr(name), |decision| decision.hash_reasons())
+    });
+    assert!(first == same && first != other);
+}
