@@ -46,7 +46,7 @@ build_static_binary() {
     CARGO_ENCODED_RUSTFLAGS=$(IFS=$'\x1f' && echo "${rust_flags[*]}") \
         CFLAGS="'-ffile-prefix-map=$cargo_home=/cargo'" CC_SHELL_ESCAPED_FLAGS=1 \
         cargo build --manifest-path "$root/Cargo.toml" --package metal-csr-approver --locked \
-        --profile "$profile" --target "$target" --target-dir "$target_directory"
+        --profile "$profile" --target "$target" --target-dir "$target_directory" || return
     export STATIC_BINARY=$target_directory/$target/${profile/#dev/debug}/metal-csr-approver
 }
 
