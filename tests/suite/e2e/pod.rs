@@ -19,13 +19,6 @@ fn load_images(cluster: &TestCluster, machine: &Machine) {
         machine.format_ctr_command(),
     );
     let mut build_image = Command::new(format!("{ROOT}/scripts/image"));
-    // `cargo test` sets these, and ring's build script runs again if they change, which rebuilds
-    // the binary.
-    for (name, _) in std::env::vars()
-        .filter(|(name, _)| name.starts_with("CARGO_PKG_") || name == "CARGO_MANIFEST_DIR")
-    {
-        build_image.env_remove(name);
-    }
     capture_stdout(build_image.arg(cluster.get_path("metal-csr-approver")));
     run_script(&format!(
         "cd {directory}; umoci init --layout pause; umoci new --image pause:1; umoci unpack \
