@@ -370,7 +370,9 @@ fn a_hold_carries_every_reason_with_its_remedy() {
 fn the_hash_of_a_hold_changes_with_its_reasons() {
     let fixture = DecisionFixture::new_with_two_hosts();
     let [first, same, other] = ["a", "a", "b"].map(|name| {
-        fixture.inspect_decision(build_client_csr(name), |decision| decision.hash_reasons())
+        let store = fixture.with_objects([build_client_csr(name)]).build_store();
+        let csr = store.get_csrs().iter().next().unwrap();
+        metal_csr_approver_rules::decision::decide_csr(&store, csr).hash_reasons()
     });
     assert!(first == same && first != other);
 }
