@@ -118,13 +118,6 @@ impl<'a> TrackingReader<'a> {
         hosts.get_only_host()
     }
 
-    /// Every host that `name` matches in any tier, whatever its status.
-    pub fn list_all_matching_hosts(&self, name: &Name) -> Vec<&'a Host> {
-        self.list_matches(name, self.get_name_key(name))
-            .map(|matched| matched.host)
-            .collect()
-    }
-
     /// The names that match `host`, even ambiguously, and pass `filter`, which must imply a Node, a
     /// valid client CSR or a claim. One of `ptr_names` matches it unless it matches a host by
     /// inventory.
